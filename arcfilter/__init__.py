@@ -1,0 +1,1 @@
+"""A spam filter built on arced ensembles of naive Bayes classifiers."""

@@ -1,0 +1,1 @@
+"""Message in, hashed features out: the same for training and filtering."""

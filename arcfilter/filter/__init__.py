@@ -1,0 +1,1 @@
+"""From a raw message to a verdict and the headers that state it."""

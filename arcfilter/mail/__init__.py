@@ -1,0 +1,1 @@
+"""Bytes in, the message as its reader sees it out."""

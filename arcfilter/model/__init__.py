@@ -1,0 +1,1 @@
+"""Ensembles, their scores and the file that holds them."""

@@ -1,0 +1,187 @@
+"""Model <-> versioned msgpack, checked on the way in. docs/formats.md describes the layout."""
+
+from __future__ import annotations
+
+import math
+import sys
+import zlib
+
+import msgpack
+
+from arcfilter.errors import ModelError
+from arcfilter.features.sets import channel_count
+from arcfilter.model.ensemble import COMBINE_RULES, Ensemble
+from arcfilter.model.members import NORMS, LinearMember, Member, TableMember
+from arcfilter.model.model import Model
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, TypeVar
+
+    Value = TypeVar("Value")
+
+MAGIC = "arcfilter-model"
+FORMAT_VERSION = 1
+MAX_MEMBERS = 1024
+MAX_TABLE_FEATURES = 16
+# Large enough for any weight, small enough that no sum or product of them overflows.
+_MAX_NUMBER = 1e30
+_CHECKSUM_BYTES = 4
+_REMEDY = "restore it from a backup, run `arcfilter model rollback`, or train a new one"
+
+
+def encode(model: Model) -> bytes:
+    import hashlib  # loads OpenSSL, which reading a model has no use for
+
+    ensemble = model.ensemble
+    deciding = {
+        "features": {"name": model.feature_set[0], "version": model.feature_set[1]},
+        "combine": ensemble.combine,
+        "members": [
+            _member_fields(member, vote)
+            for member, vote in zip(ensemble.members, ensemble.votes, strict=True)
+        ],
+        "threshold": float(model.threshold),
+        "calibration": [float(number) for number in model.calibration],
+        "points_per_score": float(model.points_per_score),
+        "tag_only": model.tag_only,
+        "starter": model.starter,
+    }
+    fields = {
+        "magic": MAGIC,
+        "format": FORMAT_VERSION,
+        "id": hashlib.sha256(msgpack.packb(deciding)).hexdigest()[:12],
+        "origin": model.origin,
+        **deciding,
+        # Last, so that its value is the end of the file and can cover all that comes before.
+        "crc32": bytes(_CHECKSUM_BYTES),
+    }
+    covered = msgpack.packb(fields)[:-_CHECKSUM_BYTES]
+    return covered + _checksum(covered)
+
+
+def decode(data: bytes | memoryview) -> Model:
+    """Raises ModelError; the caller that opened the file adds its path."""
+    try:
+        fields = msgpack.unpackb(data, max_array_len=MAX_MEMBERS, max_map_len=MAX_MEMBERS)
+    except (ValueError, TypeError):
+        raise ModelError(f"it is cut short, damaged or not a model; {_REMEDY}") from None
+    if not isinstance(fields, dict) or fields.get("magic") != MAGIC:
+        raise ModelError("it is not an arcfilter model; name a file that `arcfilter train` wrote")
+    found = fields.get("format")
+    if isinstance(found, int) and found > FORMAT_VERSION:
+        raise ModelError(
+            f"it has format {found}, but this release reads formats up to {FORMAT_VERSION}; "
+            "upgrade arcfilter, or train a model with this release"
+        )
+    with memoryview(data) as view:
+        intact = _checksum(view[:-_CHECKSUM_BYTES]) == view[-_CHECKSUM_BYTES:]
+    if not intact:
+        raise ModelError(f"it is damaged (wrong checksum); {_REMEDY}")
+    try:
+        return _model(fields)
+    except (KeyError, ValueError) as fault:
+        raise ModelError(f"it is damaged (bad field {fault}); {_REMEDY}") from None
+
+
+def _checksum(data: bytes | memoryview) -> bytes:
+    return zlib.crc32(data).to_bytes(_CHECKSUM_BYTES, "little")
+
+
+def _member_fields(member: Member, vote: float) -> dict[str, object]:
+    fields: dict[str, object] = {
+        "kind": "linear" if isinstance(member, LinearMember) else "table",
+        "name": member.name,
+        "vote": float(vote),
+        "channel": member.channel,
+        "keys": _little_endian(member.keys, "I"),
+        "weights": _little_endian(member.weights, "h"),
+        "scale": float(member.scale),
+    }
+    if isinstance(member, LinearMember):
+        fields.update(bias=float(member.bias), norm=member.norm, damping=float(member.damping))
+    return fields
+
+
+def _model(fields: dict[str, Any]) -> Model:
+    _require(fields["format"] == FORMAT_VERSION, "format")
+    features = _typed(fields, "features", dict)
+    feature_set = (_typed(features, "name", str), _typed(features, "version", int))
+    channels = channel_count(feature_set)
+    if not channels:
+        raise ModelError(
+            f"it uses the features {feature_set!r}, which this release lacks; "
+            "upgrade arcfilter, or train a model with this release"
+        )
+    entries = _typed(fields, "members", list)
+    _require(bool(entries) and all(isinstance(entry, dict) for entry in entries), "members")
+    _require(_typed(fields, "combine", str) in COMBINE_RULES, "combine")
+    calibration = _typed(fields, "calibration", list)
+    _require(len(calibration) == 2 and all(map(_is_number, calibration)), "calibration")
+    _require(_number(fields, "points_per_score") > 0, "points_per_score")
+    model_id = _typed(fields, "id", str)  # goes into a header of every message
+    _require(model_id.isascii() and model_id.isalnum() and len(model_id) <= 64, "id")
+    return Model(
+        Ensemble(
+            [_member(entry, channels) for entry in entries],
+            [_number(entry, "vote") for entry in entries],
+            fields["combine"],
+        ),
+        feature_set,
+        _number(fields, "threshold"),
+        (calibration[0], calibration[1]),
+        fields["points_per_score"],
+        _typed(fields, "tag_only", str),
+        _typed(fields, "starter", bool),
+        _typed(fields, "origin", dict),
+        model_id,
+    )
+
+
+def _member(fields: dict[str, Any], channels: int) -> Member:
+    name, channel = _typed(fields, "name", str), _typed(fields, "channel", int)
+    _require(0 <= channel < channels, "channel")
+    keys, weights = _typed(fields, "keys", bytes), _typed(fields, "weights", bytes)
+    count, spare = divmod(len(keys), 4)
+    is_table = fields["kind"] == "table"
+    _require(not spare and not (is_table and count > MAX_TABLE_FEATURES), "keys")
+    _require(len(weights) == 2 * (1 << count if is_table else count), "weights")
+    table = (_little_endian(keys, "I"), _little_endian(weights, "h"), _number(fields, "scale"))
+    if is_table:
+        return TableMember(name, channel, *table)
+    _require(fields["kind"] == "linear", "kind")
+    norm, damping = fields["norm"], _number(fields, "damping")
+    _require(norm in NORMS and (norm == "none" or damping >= 1), "norm")
+    return LinearMember(name, channel, *table, _number(fields, "bias"), norm, damping)
+
+
+def _require(holds: bool, name: str) -> None:
+    if not holds:
+        raise ValueError(repr(name))
+
+
+def _typed(fields: dict[str, Any], name: str, kind: type[Value]) -> Value:
+    value = fields[name]
+    if not isinstance(value, kind):
+        raise ValueError(repr(name))
+    return value
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, float) and math.isfinite(value) and abs(value) < _MAX_NUMBER
+
+
+def _number(fields: dict[str, Any], name: str) -> float:
+    _require(_is_number(fields[name]), name)
+    return float(fields[name])
+
+
+def _little_endian(packed: bytes, item: str) -> bytes:
+    """Between the file's byte order and the machine's; the same swap serves both ways."""
+    if sys.byteorder == "little":
+        return packed
+    from array import array
+
+    items = array(item, packed)
+    items.byteswap()
+    return items.tobytes()

@@ -1,0 +1,31 @@
+"""Look hashes up in a packed table: sorted 32-bit keys, and a 16-bit weight for each."""
+
+from arcfilter.kernel.loader import COMPILED
+
+
+def find_weights(hashes: bytes, keys: bytes, weights: bytes) -> dict[int, int]:
+    """The weight of each hash that the table holds."""
+    from bisect import bisect_left  # not on the filtering path when the kernel is built
+
+    key_view, weight_view = memoryview(keys).cast("I"), memoryview(weights).cast("h")
+    size = len(key_view)
+    found = {}
+    for key in memoryview(hashes).cast("I"):
+        place = bisect_left(key_view, key)
+        if place < size and key_view[place] == key:
+            found[key] = weight_view[place]
+    return found
+
+
+def sum_weights_in_python(hashes: bytes, keys: bytes, weights: bytes) -> tuple[int, int]:
+    """The sum of the weights found, and how many were found."""
+    found = find_weights(hashes, keys, weights)
+    return sum(found.values()), len(found)
+
+
+if COMPILED:
+    from arcfilter.kernel import _native
+
+    sum_weights = _native.sum_weights
+else:
+    sum_weights = sum_weights_in_python

@@ -1,0 +1,1 @@
+"""The nightly run: training state, labels by trust and the gate."""

@@ -1,0 +1,1 @@
+"""What the filter keeps under state_dir for others to pick up."""

@@ -1,0 +1,1 @@
+"""Labelled mail in, a model out."""

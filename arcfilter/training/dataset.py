@@ -1,0 +1,95 @@
+"""Labelled messages as sparse binary rows, one set of rows for each feature channel.
+
+The columns cover every message given, test folds included, but are only a numbering: a learner
+gives no weight to a column that none of its training rows has.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Bools = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+# Work on this many entries at a time, so that no temporary array grows with the corpus.
+BLOCK_ENTRIES = 1 << 22
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Row i has the columns `columns[offsets[i]:offsets[i + 1]]`; column c is hash `keys[c]`."""
+
+    keys: NDArray[np.uint32]  # sorted
+    offsets: NDArray[np.int64]
+    columns: NDArray[np.int32]
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        return np.diff(self.offsets)
+
+    def blocks(self) -> Iterator[tuple[slice, "Rows"]]:
+        """Runs of whole rows, as views."""
+        marks = np.arange(BLOCK_ENTRIES, self.offsets[-1], BLOCK_ENTRIES)
+        cuts = sorted({0, len(self), *np.searchsorted(self.offsets, marks).tolist()})
+        for start, stop in pairwise(cuts):
+            offsets = self.offsets[start : stop + 1]
+            columns = self.columns[offsets[0] : offsets[-1]]
+            yield slice(start, stop), Rows(self.keys, offsets - offsets[0], columns)
+
+    def take(self, rows: Indices) -> "Rows":
+        starts, stops = self.offsets[rows], self.offsets[rows + 1]
+        pieces = [self.columns[a:b] for a, b in zip(starts.tolist(), stops.tolist(), strict=True)]
+        offsets = np.concatenate([[0], np.cumsum(stops - starts)])
+        return Rows(self.keys, offsets, np.concatenate([self.columns[:0], *pieces]))
+
+    def count_columns(self, chosen: Bools) -> NDArray[np.int64]:
+        """For each column, how many of the chosen rows have it."""
+        counts = np.zeros(len(self.keys), np.int64)
+        for span, block in self.blocks():
+            entries = block.columns[np.repeat(chosen[span], block.lengths)]
+            counts += np.bincount(entries, minlength=len(counts))
+        return counts
+
+    def sum_rows(self, values: NDArray[np.integer] | Bools) -> NDArray[np.int64]:
+        """For each row, the exact sum of `values` over its columns."""
+        sums = np.zeros(len(self), np.int64)
+        for span, block in self.blocks():
+            running = np.zeros(len(block.columns) + 1, np.int64)
+            np.cumsum(values[block.columns], out=running[1:])
+            sums[span] = np.diff(running[block.offsets])
+        return sums
+
+    def dense(self, columns: Indices) -> Bools:
+        """Presence of a few distinct columns, as a rows x columns matrix."""
+        place = np.full(len(self.keys), -1, np.int32)
+        place[columns] = np.arange(len(columns))
+        matrix = np.zeros((len(self), len(columns)), bool)
+        for span, block in self.blocks():
+            places = place[block.columns]
+            rows = np.repeat(np.arange(span.start, span.stop), block.lengths)
+            matrix[rows[places >= 0], places[places >= 0]] = True
+        return matrix
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Messages in arrival order, as far as their source tells it."""
+
+    feature_set: tuple[str, int]
+    channels: tuple[Rows, ...]
+    spam: Bools
+    weight: Floats  # how far each label is trusted, above 0 and up to 1
+
+    def __len__(self) -> int:
+        return len(self.spam)
+
+    def take(self, rows: Indices) -> "Dataset":
+        channels = tuple(channel.take(rows) for channel in self.channels)
+        return Dataset(self.feature_set, channels, self.spam[rows], self.weight[rows])

@@ -1,0 +1,65 @@
+"""Between numpy arrays and the packed tables that members hold."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arcfilter.model.ensemble import COMBINE_RULES, Ensemble
+from arcfilter.model.members import LinearMember, Member
+from arcfilter.training.dataset import Dataset, Floats, Rows
+
+_LARGEST_STEP = np.iinfo(np.int16).max
+
+
+def quantise(weights: Floats) -> tuple[NDArray[np.int16], float]:
+    """16-bit steps, and the size of one."""
+    scale = float(np.abs(weights).max(initial=0.0)) / _LARGEST_STEP or 1.0
+    return np.rint(weights / scale).astype(np.int16), scale
+
+
+def linear_member(
+    name: str,
+    channel: int,
+    keys: NDArray[np.uint32],
+    weights: Floats,
+    bias: float = 0.0,
+    norm: str = "none",
+    damping: float = 0.0,
+) -> LinearMember:
+    order = np.argsort(keys, kind="stable")
+    steps, scale = quantise(weights[order])
+    table = keys[order].tobytes(), steps.tobytes(), scale
+    return LinearMember(name, channel, *table, float(bias), norm, damping)
+
+
+def score_dataset(ensemble: Ensemble, dataset: Dataset) -> Floats:
+    """Every row's score, to the last bit as the filter would give it."""
+    rule = COMBINE_RULES[ensemble.combine]
+    scores = np.zeros(len(dataset))
+    for member, vote in zip(ensemble.members, ensemble.votes, strict=True):
+        margins = member_margins(member, dataset.channels[member.channel])
+        scores += vote * np.fromiter(map(rule, margins.tolist()), float, len(margins))
+    return scores
+
+
+def member_margins(member: Member, rows: Rows) -> Floats:
+    weights = np.frombuffer(member.weights, np.int16)
+    if not isinstance(member, LinearMember):
+        bits = 1 << np.arange(len(member.keys) // 4, dtype=np.int32)
+        return weights[rows.sum_rows(_by_column(member, rows, bits))] * member.scale
+    sums = rows.sum_rows(_by_column(member, rows, weights)) * member.scale
+    if member.norm == "root_of_features":
+        sums /= np.sqrt(rows.lengths + member.damping)
+    elif member.norm == "known_features":
+        sums /= rows.sum_rows(_by_column(member, rows, np.ones_like(weights))) + member.damping
+    return member.bias + sums
+
+
+def _by_column(member: Member, rows: Rows, values: NDArray[np.integer]) -> NDArray[np.integer]:
+    """Spread one value per key of the member over the columns of `rows`."""
+    keys = np.frombuffer(member.keys, np.uint32)
+    places = np.searchsorted(rows.keys, keys)
+    found = places < len(rows.keys)
+    found[found] = rows.keys[places[found]] == keys[found]
+    spread = np.zeros(len(rows.keys), values.dtype)
+    spread[places[found]] = values[found]
+    return spread
