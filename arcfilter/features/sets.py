@@ -10,15 +10,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Protocol
 
+    from arcfilter.mail.content import Message
+
     # One entry per channel: distinct 32-bit hashes, packed in the machine's byte order.
     Features = tuple[bytes, ...]
 
     class FeatureSet(Protocol):
         """What the module of one version provides."""
 
-        def extract(self, raw: bytes) -> Features: ...
-        def name_features(self, raw: bytes) -> list[dict[int, str]]: ...
-        def visible_text(self, raw: bytes) -> str: ...
+        def extract(self, message: Message) -> Features: ...
+        def name_features(self, message: Message) -> list[dict[int, str]]: ...
 
 
 # Channel 0 holds the single words and all that is like them; learners from the papers use it alone.
