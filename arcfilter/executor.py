@@ -18,6 +18,8 @@ Result = TypeVar("Result")
 
 
 class Executor(Protocol):
+    shares_files: bool  # whether a worker can open the files that this process can
+
     def map(
         self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> Iterator[Result]:
@@ -28,6 +30,8 @@ class Executor(Protocol):
 
 
 class InlineExecutor:
+    shares_files = True
+
     def map(
         self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> Iterator[Result]:
@@ -36,6 +40,8 @@ class InlineExecutor:
 
 class ProcessExecutor:
     """Forks anew for each map, so workers inherit `shared` and nothing large is copied."""
+
+    shares_files = True
 
     def __init__(self, jobs: int) -> None:
         self._jobs = jobs

@@ -14,6 +14,9 @@ LEARNERS = (
 )
 
 
+MOST_MAX_FP = 0.5
+
+
 class Train(Section):
     learner = choice("arc", LEARNERS, "The learner, unless --learner names one.")
-    max_fp = number(0.001, "The share of good mail that may be called spam.", 0, 0.5)
+    max_fp = number(0.001, "The share of good mail that may be called spam.", 0, MOST_MAX_FP)

@@ -1,0 +1,17 @@
+/* What the kernel's files share. Each exports a table of functions, and native.c joins them. */
+
+#ifndef ARCFILTER_KERNEL_H
+#define ARCFILTER_KERNEL_H
+
+#define Py_LIMITED_API 0x030B0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+extern PyMethodDef lookup_methods[];
+extern PyMethodDef mail_methods[];
+
+#endif

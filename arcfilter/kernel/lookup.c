@@ -1,0 +1,67 @@
+/* Add up the weights of a message's features. The twin is arcfilter/model/lookup.py.
+ *
+ * A table that is not sorted gives a wrong sum, but is never read out of bounds.
+ */
+
+#include "kernel.h"
+
+/* Searches that run in step. Each waits on memory, and this way they wait together. */
+#define LANES 32
+
+static inline uint32_t key_at(const char *keys, size_t place)
+{
+    uint32_t key;
+    memcpy(&key, keys + 4 * place, 4);
+    return key;
+}
+
+static inline int16_t weight_at(const char *weights, size_t place)
+{
+    int16_t weight;
+    memcpy(&weight, weights + 2 * place, 2);
+    return weight;
+}
+
+/* For each of `lanes` hashes, the last place whose key is not above it. `size` is at least 1. */
+static void search(const char *keys, size_t size, const char *hashes, size_t lanes, size_t *places)
+{
+    memset(places, 0, lanes * sizeof *places);
+    while (size > 1) {
+        size_t half = size / 2;
+        for (size_t lane = 0; lane < lanes; lane++)
+            places[lane] += half * (key_at(keys, places[lane] + half) <= key_at(hashes, lane));
+        size -= half;
+    }
+}
+
+static PyObject *sum_weights(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    const char *hashes, *keys, *weights;
+    Py_ssize_t hash_bytes, key_bytes, weight_bytes;
+    if (!PyArg_ParseTuple(arguments, "y#y#y#", &hashes, &hash_bytes, &keys, &key_bytes, &weights,
+                          &weight_bytes))
+        return NULL;
+    if (hash_bytes % 4 || key_bytes % 4 || weight_bytes != key_bytes / 2) {
+        PyErr_SetString(PyExc_ValueError, "expected 32-bit hashes and keys, and a weight per key");
+        return NULL;
+    }
+    size_t count = key_bytes ? hash_bytes / 4 : 0;
+    long long total = 0, known = 0;
+    Py_BEGIN_ALLOW_THREADS
+    for (size_t done = 0; done < count; done += LANES) {
+        size_t places[LANES], lanes = count - done < LANES ? count - done : LANES;
+        search(keys, key_bytes / 4, hashes + 4 * done, lanes, places);
+        for (size_t lane = 0; lane < lanes; lane++) {
+            int found = key_at(keys, places[lane]) == key_at(hashes, done + lane);
+            total += found * weight_at(weights, places[lane]);
+            known += found;
+        }
+    }
+    Py_END_ALLOW_THREADS
+    return Py_BuildValue("LL", total, known);
+}
+
+PyMethodDef lookup_methods[] = {
+    {"sum_weights", sum_weights, METH_VARARGS, "The sum of the weights found, and their number."},
+    {NULL, NULL, 0, NULL},
+};

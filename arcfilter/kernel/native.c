@@ -1,0 +1,24 @@
+/* The module arcfilter.kernel._native. */
+
+#include "kernel.h"
+
+static int add_functions(PyObject *module)
+{
+    if (PyModule_AddFunctions(module, lookup_methods) < 0)
+        return -1;
+    return PyModule_AddFunctions(module, mail_methods);
+}
+
+static PyModuleDef_Slot slots[] = {{Py_mod_exec, add_functions}, {0, NULL}};
+
+static struct PyModuleDef definition = {
+    .m_base = PyModuleDef_HEAD_INIT,
+    .m_name = "arcfilter.kernel._native",
+    .m_doc = "The hot loops of the filter. Each has a Python twin, which is the reference.",
+    .m_slots = slots,
+};
+
+PyMODINIT_FUNC PyInit__native(void)
+{
+    return PyModuleDef_Init(&definition);
+}

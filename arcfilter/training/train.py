@@ -1,0 +1,106 @@
+"""Dataset in, model out: fit the ensemble, and set its threshold on mail that it has not seen."""
+
+import os
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from arcfilter.executor import Executor, InlineExecutor
+from arcfilter.model.ensemble import Ensemble
+from arcfilter.model.model import Model
+from arcfilter.training import arc
+from arcfilter.training.dataset import Dataset, Floats, Indices
+from arcfilter.training.settings import Settings
+from arcfilter.training.tables import score_dataset
+from arcfilter.training.threshold import (
+    Outlook,
+    budget_threshold,
+    calibrate,
+    cost_threshold,
+    outlook,
+)
+from arcfilter.version import VERSION
+
+INNER_FOLDS = 4
+LEAST_TO_ACT = 200  # messages of each class, below which a model only tags
+
+
+@dataclass(frozen=True)
+class Training:
+    model: Model
+    held_out: Floats  # each row's score from an ensemble that was fitted without it
+    outlook: Outlook
+
+
+def train_model(
+    dataset: Dataset, settings: Settings, executor: Executor, tag_only: str = ""
+) -> Training:
+    folds = _folds(dataset, settings.seed)
+    held_out = np.zeros(len(dataset))
+    shared = dataset, settings, folds
+    for fold, scores in enumerate(executor.map(_score_fold, shared, range(INNER_FOLDS))):
+        held_out[folds == fold] = scores
+    ensemble = fit_ensemble(dataset, settings, executor)
+    return finish_model(ensemble, dataset, held_out, settings, tag_only)
+
+
+def fit_ensemble(dataset: Dataset, settings: Settings, executor: Executor) -> Ensemble:
+    if settings.learner == "arc":
+        return arc.fit(dataset, settings)
+    from arcfilter.training import paper_learners
+
+    return paper_learners.fit(dataset, settings, np.random.default_rng(settings.seed), executor)
+
+
+def finish_model(
+    ensemble: Ensemble, dataset: Dataset, held_out: Floats, settings: Settings, tag_only: str = ""
+) -> Training:
+    """Add what is learned from held-out scores: calibration, threshold and the points scale."""
+    calibration = calibrate(held_out, dataset.spam)
+    if settings.cost is None:
+        threshold = budget_threshold(held_out, dataset.spam, calibration, settings.max_fp)
+    elif settings.learner == "arc":
+        threshold = cost_threshold(calibration, settings.cost)
+    else:
+        threshold = 0.0  # each member has already applied the cost
+    expected = outlook(held_out, dataset.spam, threshold)
+    if not tag_only and min(expected.ham, expected.spam) < LEAST_TO_ACT:
+        tag_only = f"it was trained on fewer than {LEAST_TO_ACT} messages of one class"
+    model = Model(
+        ensemble,
+        dataset.feature_set,
+        threshold,
+        calibration,
+        calibration[0],
+        tag_only,
+        origin=_origin(settings, expected),
+    )
+    return Training(model, held_out, expected)
+
+
+def _folds(dataset: Dataset, seed: int) -> Indices:
+    folds = np.zeros(len(dataset), np.intp)
+    for rows in (dataset.spam, ~dataset.spam):
+        folds[rows] = np.arange(rows.sum()) % INNER_FOLDS
+    return folds
+
+
+def _score_fold(shared: tuple[Dataset, Settings, Indices], fold: int) -> Floats:
+    dataset, settings, folds = shared
+    ensemble = fit_ensemble(dataset.take(np.flatnonzero(folds != fold)), settings, InlineExecutor())
+    return score_dataset(ensemble, dataset.take(np.flatnonzero(folds == fold)))
+
+
+def _origin(settings: Settings, expected: Outlook) -> dict[str, object]:
+    fixed = os.environ.get("SOURCE_DATE_EPOCH", "")  # for a build that can be repeated
+    now = datetime.fromtimestamp(int(fixed), UTC) if fixed.isdecimal() else datetime.now(UTC)
+    return {
+        "learner": settings.learner,
+        "settings": asdict(settings),
+        "ham": expected.ham,
+        "spam": expected.spam,
+        "held_out": {"false_positives": expected.false_positives, "caught": expected.caught},
+        "trained": now.isoformat(timespec="seconds"),
+        "release": VERSION,
+    }
