@@ -1,0 +1,28 @@
+"""The arcing paper's features, version 1: the words of the subject and the body, and no more.
+
+A word is a run of characters between white space, in lower case. Punctuation stays, since
+Ling-Spam sets it apart and "!" and "$" are among its best features. Released: do not edit.
+"""
+
+from __future__ import annotations
+
+from arcfilter.features.tokens import hash_name, hash_names
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from arcfilter.features.sets import Features
+    from arcfilter.mail.content import Message
+
+
+def extract(message: Message) -> Features:
+    return (hash_names(_words(message)),)
+
+
+def name_features(message: Message) -> list[dict[int, str]]:
+    return [{hash_name(word): word for word in _words(message)}]
+
+
+def _words(message: Message) -> dict[str, None]:
+    """Distinct and in order; a set's order would change from one process to the next."""
+    text = " ".join([message.subject.casefold(), *(part.text for part in message.parts)])
+    return dict.fromkeys(text.split())

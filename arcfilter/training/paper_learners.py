@@ -1,0 +1,76 @@
+"""Every learner from the two papers: settings in, an ensemble out whose decision point is zero.
+
+docs/algorithms.md lists where they depart from the papers.
+"""
+
+import numpy as np
+
+from arcfilter.executor import Executor, InlineExecutor
+from arcfilter.model.codec import MAX_TABLE_FEATURES
+from arcfilter.model.ensemble import Ensemble
+from arcfilter.model.members import Member
+from arcfilter.training import boosting, sampling
+from arcfilter.training.bayes import fit_bayes, fit_table
+from arcfilter.training.dataset import Dataset
+from arcfilter.training.selection import Selection, select_features
+from arcfilter.training.settings import Settings
+
+DEFAULT_FEATURES = 700  # M: the top of the arcing paper's range
+DEFAULT_MEMBERS = 15  # K: the arcing paper's
+DEFAULT_COMBINE = {
+    "nb": "product",  # of one member: its log odds
+    "adaboost": "weighted",
+    "adaboost-reweight": "weighted",
+    "arc-x4": "majority",
+    "bagging": "majority",
+    "partition": "majority",
+    "subspace": "product",
+}
+
+
+def fit(
+    dataset: Dataset, settings: Settings, rng: np.random.Generator, executor: Executor
+) -> Ensemble:
+    selection = select_features(dataset, settings.features or DEFAULT_FEATURES)
+    return fit_selection(selection, settings, rng, executor)
+
+
+def fit_selection(
+    selection: Selection, settings: Settings, rng: np.random.Generator, executor: Executor
+) -> Ensemble:
+    """As `fit`, for a caller that ranks the features once and tries many settings on them."""
+    members, votes = zip(*_fit_members(selection, settings, rng, executor), strict=True)
+    combine = settings.combine or DEFAULT_COMBINE[settings.learner]
+    if combine != "weighted" or not any(votes):
+        votes = (1.0,) * len(members)
+    return Ensemble(members, votes, combine)
+
+
+def _fit_members(
+    selection: Selection, settings: Settings, rng: np.random.Generator, executor: Executor
+) -> list[tuple[Member, float]]:
+    learner, cost = settings.learner, settings.cost or 1.0
+    count = settings.members or DEFAULT_MEMBERS
+    if learner in ("adaboost", "adaboost-reweight", "arc-x4"):
+        step = boosting.ArcX4 if learner == "arc-x4" else boosting.AdaBoost
+        reweight = learner == "adaboost-reweight"
+        present = boosting.reweighting if reweight else boosting.resampling(rng)
+        return boosting.boost(selection, step(selection.trust), present, count, cost)
+    if learner == "nb":
+        everything = [sampling.Sample("naive Bayes")]
+        return sampling.fit_samples(selection, everything, fit_bayes, cost, InlineExecutor())
+    tables = learner == "subspace" and settings.member_kind == "table"
+    if learner == "bagging":
+        samples = sampling.bags(len(selection), count, settings.replacement, rng)
+    elif learner == "partition":
+        samples = sampling.partitions(len(selection), count, rng)
+    else:
+        samples = sampling.subspaces(len(selection.keys), _width(selection, tables), count, rng)
+    fitter = fit_table if tables else fit_bayes
+    return sampling.fit_samples(selection, samples, fitter, cost, executor)
+
+
+def _width(selection: Selection, tables: bool) -> int:
+    """How many features a subspace member gets: half, but no table has more rows than messages."""
+    half = (len(selection.keys) + 1) // 2
+    return min(half, len(selection).bit_length() - 1, MAX_TABLE_FEATURES) if tables else half
