@@ -1,0 +1,229 @@
+"""Keep messages with their envelopes, one file each, until they are released or deleted.
+
+Safe for any number of threads and processes. Every failure is a StateError, and none of them
+costs a stored message. Knows nothing of how a message is sent on.
+"""
+
+import contextlib
+import dataclasses
+import fcntl
+import hashlib
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
+
+from arcfilter.errors import StateError
+from arcfilter.filter.verdict import Envelope, Verdict
+from arcfilter.mail.encoded_words import decode_header
+from arcfilter.mail.headers import split_message
+from arcfilter.state.quarantine_entry import (
+    DamagedEntryError,
+    Entry,
+    encode_line,
+    read_entry,
+    read_message_bytes,
+)
+from arcfilter.state.quarantine_folder import FOLDER_NAME, UNFINISHED, Folder, open_folder
+from arcfilter.state.release_pass import PASS_SECONDS, PASS_SUFFIX
+
+_ID = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{12}")
+_SUMMARY_BYTES = 2000  # of a header, for the listing
+
+OnProblem = Callable[[StateError], None]
+
+
+class BusyError(StateError):
+    """Another command holds the entry."""
+
+
+class MissingEntryError(StateError):
+    """There is no such entry, or no longer."""
+
+
+class Claim:
+    """The sole right to send one message on, and then to strike recipients from it."""
+
+    def __init__(self, folder: Folder, entry: Entry, raw: bytes) -> None:
+        self.folder = folder
+        self.entry = entry
+        self.raw = raw
+
+    def keep_for(self, recipients: tuple[str, ...]) -> None:
+        """Leave the message for these recipients only; with none, remove it. Raises OSError."""
+        if recipients:
+            rest = dataclasses.replace(self.entry, recipients=recipients)
+            self.folder.publish(self.entry.id, encode_line(rest), self.raw)
+        else:
+            self.folder.remove(self.entry.id)
+            self.folder.sync()
+
+
+class Quarantine:
+    def __init__(self, state_dir: str | os.PathLike[str]) -> None:
+        self.state_dir = state_dir
+        self.path = os.path.join(state_dir, FOLDER_NAME)
+
+    def put(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> str:
+        """Store the whole message and return its id. Once this returns, it survives a power cut."""
+        if not envelope.recipients:
+            raise StateError("a message with no recipients could never be released; deliver it")
+        entry = _describe(raw, envelope, verdict)
+        with self._explained("write to"), open_folder(self.state_dir, create=True) as folder:
+            folder.publish(entry.id, encode_line(entry), raw)
+        return entry.id
+
+    def count(self) -> int:
+        return len(self.ids())
+
+    def ids(self) -> list[str]:
+        """Oldest first, to the second."""
+        return sorted(filter(_ID.fullmatch, self._names()))
+
+    def entries(self, on_problem: OnProblem) -> Iterator[Entry]:
+        """Every entry that can be read. The others are reported, and hide nothing."""
+        for entry_id in self.ids():
+            try:
+                with self._opened(entry_id) as file:
+                    entry = read_entry(file, entry_id)
+            except MissingEntryError:
+                continue
+            except StateError as problem:
+                on_problem(problem)
+            else:
+                yield entry
+
+    def read(self, entry_id: str) -> tuple[Entry, bytes]:
+        with self._opened(entry_id) as file:
+            entry = read_entry(file, entry_id)
+            return entry, read_message_bytes(file, entry)
+
+    @contextlib.contextmanager
+    def claim(self, entry_id: str) -> Iterator[Claim]:
+        with contextlib.ExitStack() as stack:
+            with self._about(entry_id):
+                folder = stack.enter_context(open_folder(self.state_dir))
+                file = stack.enter_context(_locked(folder, entry_id))
+                entry = read_entry(file, entry_id)
+                raw = read_message_bytes(file, entry)
+            yield Claim(folder, entry, raw)
+
+    def delete(self, entry_id: str) -> None:
+        """Remove an entry, damaged or not."""
+        with (
+            self._about(entry_id),
+            open_folder(self.state_dir) as folder,
+            contextlib.ExitStack() as stack,
+        ):
+            with contextlib.suppress(OSError):  # what cannot be opened is not being released
+                stack.enter_context(_locked(folder, entry_id))
+            folder.remove(entry_id)
+
+    def older_than(self, cutoff: float) -> list[str]:
+        """Goes by the id, which still tells the age of an entry that is damaged or restored."""
+        limit = _stamp(max(cutoff, 0))
+        return [entry_id for entry_id in self.ids() if entry_id[: len(limit)] <= limit]
+
+    def sweep(self) -> None:
+        """Remove the release passes that were never used, and what a crash left half written."""
+        for name in self._names():
+            if name.endswith((PASS_SUFFIX, UNFINISHED)):
+                with (
+                    self._explained("tidy"),
+                    open_folder(self.state_dir) as folder,
+                    contextlib.suppress(FileNotFoundError),
+                ):
+                    if folder.status(name).st_mtime < time.time() - PASS_SECONDS:
+                        folder.remove(name)
+
+    def _names(self) -> list[str]:
+        with self._explained("read"):
+            try:
+                with open_folder(self.state_dir) as folder:
+                    return folder.names()
+            except FileNotFoundError:
+                return []  # nothing has been put in it yet
+
+    @contextlib.contextmanager
+    def _opened(self, entry_id: str) -> Iterator[BinaryIO]:
+        with (
+            self._about(entry_id),
+            open_folder(self.state_dir) as folder,
+            folder.open(entry_id) as file,
+        ):
+            yield file
+
+    @contextlib.contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StateError(
+                f"cannot {verb} the quarantine {self.path}: {error.strerror}; check free space, "
+                "and that this runs as root or as the folder's owner"
+            ) from None
+
+    @contextlib.contextmanager
+    def _about(self, entry_id: str) -> Iterator[None]:
+        """Admit only a true id, which cannot name a file elsewhere, and name it in any error."""
+        missing = MissingEntryError(
+            f"no message {entry_id} in {self.path}; `arcfilter quarantine list` gives the ids"
+        )
+        if not _ID.fullmatch(entry_id):
+            raise missing
+        path = os.path.join(self.path, entry_id)
+        try:
+            yield
+        except FileNotFoundError:
+            raise missing from None
+        except OSError as error:
+            raise StateError(
+                f"cannot use {path}: {error.strerror}; it should be a plain file, and this "
+                "should run as root or as its owner"
+            ) from None
+        except DamagedEntryError as error:
+            raise DamagedEntryError(
+                f"{path} is damaged: {error}; save what is left with `tail -n +2`, then delete it"
+            ) from None
+        except StateError as error:
+            raise type(error)(f"cannot use {path}: {error}") from None
+
+
+@contextlib.contextmanager
+def _locked(folder: Folder, entry_id: str) -> Iterator[BinaryIO]:
+    while True:
+        with folder.open(entry_id) as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise BusyError("another command is releasing it; wait for that to end") from None
+            # The last holder may have removed or replaced the file since we opened it.
+            if os.path.samestat(os.fstat(file.fileno()), folder.status(entry_id)):
+                yield file
+                return
+
+
+def _stamp(moment: float) -> str:
+    return time.strftime("%Y%m%d-%H%M%S", time.gmtime(moment))
+
+
+def _describe(raw: bytes, envelope: Envelope, verdict: Verdict) -> Entry:
+    now = time.time()
+    headers, _ = split_message(raw)
+    return Entry(
+        id=f"{_stamp(now)}-{os.urandom(6).hex()}",
+        time=now,
+        queue_id=envelope.queue_id,
+        client_address=envelope.client_address,
+        sender=envelope.sender,
+        recipients=tuple(envelope.recipients),
+        author=decode_header(headers.get("from", b"")[:_SUMMARY_BYTES]),
+        subject=decode_header(headers.get("subject", b"")[:_SUMMARY_BYTES]),
+        points=float(verdict.points),
+        probability=float(verdict.probability),
+        rule=verdict.rule,
+        model=verdict.model_id,
+        size=len(raw),
+        sha256=hashlib.sha256(raw).hexdigest(),
+    )

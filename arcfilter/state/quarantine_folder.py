@@ -1,0 +1,95 @@
+"""File operations in the quarantine's folder that are safe for root as well as for the daemon.
+
+The folder belongs to the daemon's user, who reads strangers' mail, while root runs commands in
+it. So every operation is relative to one open descriptor, no link in the folder is followed, and
+what root creates is given to the folder's owner. Failures are OSErrors.
+"""
+
+import contextlib
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from typing import BinaryIO
+
+FOLDER_NAME = "quarantine"
+UNFINISHED = ".tmp"
+
+
+class Folder:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def names(self) -> list[str]:
+        return os.listdir(self._descriptor)
+
+    def status(self, name: str) -> os.stat_result:
+        return os.stat(name, dir_fd=self._descriptor, follow_symlinks=False)
+
+    def open(self, name: str) -> BinaryIO:
+        # Without O_NONBLOCK, a named pipe would hang the reader.
+        how = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        descriptor = os.open(name, how, dir_fd=self._descriptor)
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            os.close(descriptor)
+            raise OSError(errno.EINVAL, "it is not a regular file")
+        return open(descriptor, "rb")
+
+    def publish(self, name: str, *pieces: bytes) -> None:
+        """On return the whole file is on disk; on failure no part of it is."""
+        temporary = f".{os.urandom(8).hex()}{UNFINISHED}"
+        how = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        try:
+            with open(os.open(temporary, how, 0o600, dir_fd=self._descriptor), "wb") as file:
+                _give_away(file.fileno(), os.fstat(self._descriptor))
+                file.writelines(pieces)
+                file.flush()
+                os.fsync(file.fileno())
+            os.rename(temporary, name, src_dir_fd=self._descriptor, dst_dir_fd=self._descriptor)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                self.remove(temporary)
+            raise
+        self.sync()
+
+    def remove(self, name: str) -> None:
+        os.unlink(name, dir_fd=self._descriptor)
+
+    def sync(self) -> None:
+        os.fsync(self._descriptor)
+
+
+@contextlib.contextmanager
+def open_folder(state_dir: str | os.PathLike[str], create: bool = False) -> Iterator[Folder]:
+    path = os.path.join(state_dir, FOLDER_NAME)
+    if create and not os.path.lexists(path):
+        _create(os.path.abspath(path), 0o700)
+    status = os.lstat(path)
+    # The operator may have moved the folder to a larger disk; nobody else may redirect root.
+    follow = stat.S_ISLNK(status.st_mode) and status.st_uid in (0, os.geteuid())
+    if stat.S_ISLNK(status.st_mode) and not follow:
+        raise OSError(errno.EPERM, "it is a link that another user made")
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | (0 if follow else os.O_NOFOLLOW))
+    try:
+        yield Folder(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _create(path: str, mode: int) -> None:
+    above, name = os.path.split(path)
+    if not os.path.lexists(above):
+        _create(above, 0o755)
+    with contextlib.ExitStack() as stack, contextlib.suppress(FileExistsError):
+        parent = os.open(above, os.O_RDONLY | os.O_DIRECTORY)
+        stack.callback(os.close, parent)
+        os.mkdir(name, mode, dir_fd=parent)
+        made = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+        stack.callback(os.close, made)
+        _give_away(made, os.fstat(parent))
+        os.fsync(parent)
+
+
+def _give_away(descriptor: int, parent: os.stat_result) -> None:
+    if os.geteuid() == 0 and parent.st_uid != 0:
+        os.fchown(descriptor, parent.st_uid, parent.st_gid)
