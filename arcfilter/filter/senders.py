@@ -1,0 +1,23 @@
+"""Whose mail is not scored at all: the site's own users and trusted hosts."""
+
+from arcfilter.config.networks import parse_address
+from arcfilter.config.schema import Config
+from arcfilter.filter.verdict import Envelope
+
+# What Postfix's stock master.cf gives its submission services as milter_macro_daemon_name.
+_SUBMISSION_SERVICE = "ORIGINATING"
+
+
+def is_exempt(envelope: Envelope, config: Config) -> bool:
+    if envelope.login or envelope.daemon_name == _SUBMISSION_SERVICE:
+        return True
+    networks = config.senders.trusted_networks
+    if not networks:
+        return False
+    # Sendmail writes "IPv6:" first, and a link-local address may end in its zone.
+    client = envelope.client_address.lower().removeprefix("ipv6:").partition("%")[0]
+    try:
+        address = parse_address(client)
+    except ValueError:
+        return False
+    return any(address in network for network in networks)
