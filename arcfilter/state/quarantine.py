@@ -18,14 +18,15 @@ from arcfilter.errors import StateError
 from arcfilter.filter.verdict import Envelope, Verdict
 from arcfilter.mail.encoded_words import decode_header
 from arcfilter.mail.headers import split_message
+from arcfilter.state.folder import UNFINISHED, Folder, open_folder
 from arcfilter.state.quarantine_entry import (
+    FOLDER,
     DamagedEntryError,
     Entry,
     encode_line,
     read_entry,
     read_message_bytes,
 )
-from arcfilter.state.quarantine_folder import FOLDER_NAME, UNFINISHED, Folder, open_folder
 from arcfilter.state.release_pass import PASS_SECONDS, PASS_SUFFIX
 
 _ID = re.compile(r"[0-9]{8}-[0-9]{6}-[0-9a-f]{12}")
@@ -63,14 +64,17 @@ class Claim:
 class Quarantine:
     def __init__(self, state_dir: str | os.PathLike[str]) -> None:
         self.state_dir = state_dir
-        self.path = os.path.join(state_dir, FOLDER_NAME)
+        self.path = os.path.join(state_dir, FOLDER)
 
     def put(self, raw: bytes, envelope: Envelope, verdict: Verdict) -> str:
         """Store the whole message and return its id. Once this returns, it survives a power cut."""
         if not envelope.recipients:
             raise StateError("a message with no recipients could never be released; deliver it")
         entry = _describe(raw, envelope, verdict)
-        with self._explained("write to"), open_folder(self.state_dir, create=True) as folder:
+        with (
+            self._explained("write to"),
+            open_folder(self.state_dir, FOLDER, create=True) as folder,
+        ):
             folder.publish(entry.id, encode_line(entry), raw)
         return entry.id
 
@@ -103,7 +107,7 @@ class Quarantine:
     def claim(self, entry_id: str) -> Iterator[Claim]:
         with contextlib.ExitStack() as stack:
             with self._about(entry_id):
-                folder = stack.enter_context(open_folder(self.state_dir))
+                folder = stack.enter_context(open_folder(self.state_dir, FOLDER))
                 file = stack.enter_context(_locked(folder, entry_id))
                 entry = read_entry(file, entry_id)
                 raw = read_message_bytes(file, entry)
@@ -113,16 +117,16 @@ class Quarantine:
         """Remove an entry, damaged or not."""
         with (
             self._about(entry_id),
-            open_folder(self.state_dir) as folder,
+            open_folder(self.state_dir, FOLDER) as folder,
             contextlib.ExitStack() as stack,
         ):
             with contextlib.suppress(OSError):  # what cannot be opened is not being released
                 stack.enter_context(_locked(folder, entry_id))
             folder.remove(entry_id)
 
-    def older_than(self, cutoff: float) -> list[str]:
+    def older_than(self, days: int) -> list[str]:
         """Goes by the id, which still tells the age of an entry that is damaged or restored."""
-        limit = _stamp(max(cutoff, 0))
+        limit = _stamp(max(int(time.time()) - days * 86400, 0))
         return [entry_id for entry_id in self.ids() if entry_id[: len(limit)] <= limit]
 
     def sweep(self) -> None:
@@ -131,7 +135,7 @@ class Quarantine:
             if name.endswith((PASS_SUFFIX, UNFINISHED)):
                 with (
                     self._explained("tidy"),
-                    open_folder(self.state_dir) as folder,
+                    open_folder(self.state_dir, FOLDER) as folder,
                     contextlib.suppress(FileNotFoundError),
                 ):
                     if folder.status(name).st_mtime < time.time() - PASS_SECONDS:
@@ -140,7 +144,7 @@ class Quarantine:
     def _names(self) -> list[str]:
         with self._explained("read"):
             try:
-                with open_folder(self.state_dir) as folder:
+                with open_folder(self.state_dir, FOLDER) as folder:
                     return folder.names()
             except FileNotFoundError:
                 return []  # nothing has been put in it yet
@@ -149,7 +153,7 @@ class Quarantine:
     def _opened(self, entry_id: str) -> Iterator[BinaryIO]:
         with (
             self._about(entry_id),
-            open_folder(self.state_dir) as folder,
+            open_folder(self.state_dir, FOLDER) as folder,
             folder.open(entry_id) as file,
         ):
             yield file

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 
 from arcfilter.errors import StateError
 
+FOLDER = "quarantine"
 FORMAT = "arcfilter-quarantine"
 FORMAT_VERSION = 1
 MAX_LINE_BYTES = 16 << 20  # far more than the recipients of one message can fill

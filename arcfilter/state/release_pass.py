@@ -16,7 +16,8 @@ import time
 from arcfilter.filter.verdict import Envelope
 from arcfilter.mail.headers import split_message
 from arcfilter.mail.limits import MAX_MESSAGE_BYTES
-from arcfilter.state.quarantine_folder import Folder, open_folder
+from arcfilter.state.folder import Folder, open_folder
+from arcfilter.state.quarantine_entry import FOLDER
 
 PASS_HEADER = "X-Arcfilter-Release"
 PASS_SUFFIX = ".pass"
@@ -46,7 +47,7 @@ def redeem(state_dir: str | os.PathLike[str], raw: bytes, envelope: Envelope) ->
     if PASS_HEADER.lower() not in headers:
         return False
     name = _pass_name(raw, headers, body_start)
-    with contextlib.suppress(OSError, ValueError), open_folder(state_dir) as folder:
+    with contextlib.suppress(OSError, ValueError), open_folder(state_dir, FOLDER) as folder:
         with folder.open(name) as file:
             recipient_count = int(file.read(20))
         fresh = time.time() - folder.status(name).st_mtime < PASS_SECONDS

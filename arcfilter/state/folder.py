@@ -1,8 +1,8 @@
-"""File operations in the quarantine's folder that are safe for root as well as for the daemon.
+"""File operations in a folder of state_dir that are safe for root as well as for its owner.
 
-The folder belongs to the daemon's user, who reads strangers' mail, while root runs commands in
-it. So every operation is relative to one open descriptor, no link in the folder is followed, and
-what root creates is given to the folder's owner. Failures are OSErrors.
+The folder belongs to a user who reads strangers' mail, while root runs commands in it. So every
+operation is relative to one open descriptor, no link in the folder is followed, and what root
+creates is given to the folder's owner. Failures are OSErrors.
 """
 
 import contextlib
@@ -12,7 +12,6 @@ import stat
 from collections.abc import Iterator
 from typing import BinaryIO
 
-FOLDER_NAME = "quarantine"
 UNFINISHED = ".tmp"
 
 
@@ -60,8 +59,10 @@ class Folder:
 
 
 @contextlib.contextmanager
-def open_folder(state_dir: str | os.PathLike[str], create: bool = False) -> Iterator[Folder]:
-    path = os.path.join(state_dir, FOLDER_NAME)
+def open_folder(
+    state_dir: str | os.PathLike[str], name: str, create: bool = False
+) -> Iterator[Folder]:
+    path = os.path.join(state_dir, name)
     if create and not os.path.lexists(path):
         _create(os.path.abspath(path), 0o700)
     status = os.lstat(path)

@@ -1,0 +1,224 @@
+"""List, show, release, delete or expire the mail in arcfilter's own quarantine."""
+
+import argparse
+import contextlib
+import dataclasses
+import datetime
+import json
+import math
+import sys
+import time
+from collections.abc import Callable
+
+from arcfilter.commands.options import (
+    add_config_option,
+    add_json_option,
+    add_state_dir_option,
+    help_layout,
+    whole_number,
+)
+from arcfilter.config.load import state_dir
+from arcfilter.config.schema import Config
+from arcfilter.errors import ArcfilterError
+from arcfilter.mail.message import read_message
+from arcfilter.printable import printable
+from arcfilter.state.quarantine import MissingEntryError, Quarantine
+from arcfilter.state.quarantine_entry import Entry
+from arcfilter.state.quarantine_query import Query
+from arcfilter.state.release import release
+
+_SAMPLE_ID = "20240305-101500-3fa9c1d27b04"
+EXAMPLE = f"""\
+arcfilter quarantine list --recipient bob@example.org
+arcfilter quarantine release {_SAMPLE_ID}"""
+_ROW = "{:28}  {:16}  {:>6}  {:28}  {:24}  {}"
+
+Action = Callable[[Quarantine, argparse.Namespace, Config], int]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_state_dir_option(parser)
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+    # SUPPRESS keeps an action's parser from undoing a --state-dir given before it.
+    shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
+    add_config_option(shared)
+    add_state_dir_option(shared)
+
+    def add(name: str, action: Action, example: str) -> argparse.ArgumentParser:
+        layout = help_layout(action.__doc__, f"arcfilter quarantine {name} {example}")
+        added = actions.add_parser(name, help=action.__doc__, parents=[shared], **layout)
+        added.set_defaults(action=action)
+        return added
+
+    _add_filters(add("list", _list, "--recipient bob@example.org --since 2024-03-01"))
+
+    show = add("show", _show, f"--raw {_SAMPLE_ID} | arcfilter explain")
+    show.add_argument("id", metavar="ID", help="as `list` prints it")
+    form = show.add_mutually_exclusive_group()
+    form.add_argument("--text", action="store_true", help="the decoded text in place of the source")
+    form.add_argument("--raw", action="store_true", help="only the message, byte for byte")
+
+    send = add("release", _release, _SAMPLE_ID)
+    send.add_argument("ids", metavar="ID", nargs="+", help="as `list` prints it")
+    send.add_argument(
+        "--recipient",
+        metavar="ADDRESS",
+        action="append",
+        default=[],
+        help="release to this recipient alone, and keep it for the others; repeatable",
+    )
+
+    delete = add("delete", _delete, _SAMPLE_ID)
+    delete.add_argument("ids", metavar="ID", nargs="+", help="as `list` prints it")
+
+    add("expire", _expire, "--older-than 14").add_argument(
+        "--older-than", metavar="DAYS", type=whole_number(0), help="overrides keep_days"
+    )
+
+
+def _add_filters(parser: argparse.ArgumentParser) -> None:
+    add_json_option(parser)
+    add = parser.add_argument_group("filters (all must match, in any letter case)").add_argument
+    add("--recipient", metavar="ADDRESS", default="", help="a whole address, @domain or a fragment")
+    add("--sender", metavar="ADDRESS", default="", help="likewise, in the envelope or From; or <>")
+    add("--subject", metavar="TEXT", default="", help="a part of the decoded subject")
+    add("--queue-id", metavar="ID", default="", help="the MTA's id, from the mail log")
+    add("--since", metavar="DATE", type=_start, default=-math.inf, help="from this day on")
+    add("--until", metavar="DATE", type=_end, default=math.inf, help="up to and on this day")
+
+
+def run(args: argparse.Namespace, config: Config) -> int:
+    action: Action = args.action
+    return action(Quarantine(state_dir(config, args.state_dir)), args, config)
+
+
+def _list(quarantine: Quarantine, args: argparse.Namespace, _: Config) -> int:
+    """List the messages, oldest first."""
+    query = Query(args.recipient, args.sender, args.subject, args.queue_id, args.since, args.until)
+    found = sorted(filter(query.matches, quarantine.entries(_report)), key=lambda one: one.time)
+    if args.json:
+        for entry in found:
+            print(json.dumps(_as_json(entry)))
+    elif found:
+        print(_ROW.format("ID", "RECEIVED", "POINTS", "SENDER", "RECIPIENTS", "SUBJECT"))
+        for entry in found:
+            print(_as_row(entry))
+    else:
+        print(f"No such messages in {printable(quarantine.path)}.", file=sys.stderr)
+    return 0
+
+
+def _show(quarantine: Quarantine, args: argparse.Namespace, _: Config) -> int:
+    """Print one message and its envelope, with control characters escaped."""
+    entry, raw = quarantine.read(args.id)
+    if args.raw:
+        sys.stdout.buffer.write(raw)
+        return 0
+    for name, value in _as_json(entry).items():
+        shown = ", ".join(value) if isinstance(value, tuple) else str(value)
+        print(f"{name + ':':16}{printable(shown)}".rstrip())
+    print()
+    text = _decoded(raw) if args.text else raw.decode(errors="backslashreplace")
+    for line in text.replace("\r\n", "\n").removesuffix("\n").split("\n"):
+        print("\t".join(map(printable, line.split("\t"))))
+    return 0
+
+
+def _release(quarantine: Quarantine, args: argparse.Namespace, config: Config) -> int:
+    """Deliver messages to their envelope recipients, and record them as ham."""
+
+    def release_one(entry_id: str) -> None:
+        released = release(quarantine, entry_id, config, args.recipient)
+        print(f"{entry_id}: released to {printable(', '.join(released.recipients))}")
+        if released.warning:
+            _report(released.warning)
+
+    return _for_each(args.ids, release_one)
+
+
+def _delete(quarantine: Quarantine, args: argparse.Namespace, _: Config) -> int:
+    """Delete messages for good."""
+
+    def delete_one(entry_id: str) -> None:
+        quarantine.delete(entry_id)
+        print(f"{entry_id}: deleted")
+
+    return _for_each(args.ids, delete_one)
+
+
+def _expire(quarantine: Quarantine, args: argparse.Namespace, config: Config) -> int:
+    """Delete the messages that are older than the config's keep_days."""
+    days = config.quarantine.keep_days if args.older_than is None else args.older_than
+    expired = []
+
+    def expire_one(entry_id: str) -> None:
+        with contextlib.suppress(MissingEntryError):  # released or deleted meanwhile
+            quarantine.delete(entry_id)
+            expired.append(entry_id)
+
+    status = _for_each(quarantine.older_than(days), expire_one)
+    quarantine.sweep()
+    print(f"{len(expired)} expired, {quarantine.count()} kept")
+    return status
+
+
+def _for_each(ids: list[str], act: Callable[[str], None]) -> int:
+    """One failure does not hold up the rest."""
+    status = 0
+    for entry_id in dict.fromkeys(ids):
+        try:
+            act(entry_id)
+        except ArcfilterError as error:
+            _report(error)
+            status = 1
+    return status
+
+
+def _report(problem: object) -> None:
+    print(f"arcfilter: {printable(str(problem))}", file=sys.stderr)
+
+
+def _as_json(entry: Entry) -> dict[str, object]:
+    received = datetime.datetime.fromtimestamp(entry.time, datetime.UTC).astimezone()
+    fields = dataclasses.asdict(entry) | {"time": received.isoformat(timespec="seconds")}
+    del fields["sha256"]
+    return fields
+
+
+def _as_row(entry: Entry) -> str:
+    more = f" +{len(entry.recipients) - 1}" if len(entry.recipients) > 1 else ""
+    return _ROW.format(
+        entry.id,
+        time.strftime("%Y-%m-%d %H:%M", time.localtime(entry.time)),
+        f"{entry.points:.1f}",
+        printable(entry.sender or "<>", 40),
+        printable("".join(entry.recipients[:1]), 40) + more,
+        printable(entry.subject, 70),
+    )
+
+
+def _decoded(raw: bytes) -> str:
+    return "\n".join(
+        f"[{part.content_type} {part.filename}".rstrip() + f"]\n{part.text}".rstrip()
+        for part in read_message(raw).parts
+    )
+
+
+def _start(text: str) -> float:
+    return _moment(text, datetime.time.min)
+
+
+def _end(text: str) -> float:
+    return _moment(text, datetime.time.max)
+
+
+def _moment(text: str, time_of_day: datetime.time) -> float:
+    """Local time, unless `text` names a zone; a bare date stands for `time_of_day` on it."""
+    try:
+        if len(text) > len("2024-03-05"):
+            return datetime.datetime.fromisoformat(text).timestamp()
+        return datetime.datetime.combine(datetime.date.fromisoformat(text), time_of_day).timestamp()
+    except (ValueError, OverflowError):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a date such as 2024-03-05 or 2024-03-05T10:15"
+        ) from None
