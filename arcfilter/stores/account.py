@@ -1,0 +1,56 @@
+"""List one account, given to --maildir: each folder's role says what its mail is.
+
+Listing a Maildir reads no message. An account may also be a tree of mboxes, MH folders or .emlx
+files, or the one mbox of a Google Takeout, whose labels stand in for folders.
+"""
+
+import os
+from collections.abc import Iterator
+
+from arcfilter.config.sources import Folders
+from arcfilter.errors import SourceError
+from arcfilter.stores.entry import Entry, Folder, OnFolder, Role, make_entry
+from arcfilter.stores.mail_file import count_mbox
+from arcfilter.stores.roles import INBOX, deciding_label, folder_role
+from arcfilter.stores.skips import cannot_read
+from arcfilter.stores.walk import Place, find_places
+
+
+def list_account(path: str, config: Folders, on_folder: OnFolder | None = None) -> Iterator[Entry]:
+    """Every message, those with a `skip` included. `on_folder` hears of empty folders too."""
+    _require_account(path)
+    places = 0
+    for place in find_places(path, whole_account=True):
+        places += 1
+        parts = place.parts or (INBOX,)
+        folder = Folder(path, "/".join(parts), place.path, folder_role(parts, config))
+        if on_folder:
+            on_folder(folder)
+        yield from _list_place(place, folder, config)
+    if not places:
+        raise SourceError(
+            f"{path} holds no mail folders; --maildir takes the top of an account, such as "
+            "~/Maildir, and --ham and --spam take folders of message files"
+        )
+
+
+def _require_account(path: str) -> None:
+    try:
+        os.stat(path)
+    except OSError as error:
+        raise SourceError(str(cannot_read(path, error))) from None
+    if os.path.isfile(path) and not count_mbox(path, 1):
+        raise SourceError(
+            f"{path} is neither a folder nor a readable mbox; --maildir takes the top of an "
+            "account, such as ~/Maildir, or a Google Takeout mbox"
+        )
+
+
+def _list_place(place: Place, folder: Folder, config: Folders) -> Iterator[Entry]:
+    for found in place.messages():
+        if found.labels and folder.role is Role.HAM:
+            name, role = deciding_label(found.labels, config)
+            if role is not Role.HAM:
+                yield make_entry(found, folder._replace(name=name, role=role))
+                continue
+        yield make_entry(found, folder)

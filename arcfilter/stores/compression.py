@@ -1,0 +1,116 @@
+"""Open a file as the bytes it stands for, whether plain or packed by gzip, bzip2, xz or zstd.
+
+Streams expand only as far as they are read, so a reader with a limit is safe from a small file
+that expands without end. Every failure, at opening or later, is a SkippedError naming the file.
+"""
+
+from __future__ import annotations
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from arcfilter.stores.skips import DAMAGED, SkippedError, cannot_read
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+_MAGIC = re.compile(
+    rb"(?P<gzip>\x1f\x8b\x08)|(?P<bzip2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))|(?P<xz>\xfd7zXZ\0)"
+    rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
+)
+# zstandard's decompressor has no output limit, and a byte can stand for 32 KiB.
+_ZSTD_SIP_BYTES = 256
+
+
+@contextmanager
+def open_expanded(path: str) -> Iterator[io.BufferedReader]:
+    try:
+        with open(path, "rb") as file:
+            found = _MAGIC.match(file.peek())
+            yield io.BufferedReader(_Expanded(path, file, str(found.lastgroup))) if found else file
+    except OSError as error:
+        raise cannot_read(path, error) from None
+
+
+def read_up_to(stream: io.BufferedReader, limit: int) -> bytes:
+    """As `read(limit)`, which would set the whole limit aside for each small file."""
+    first = stream.read(step := min(limit, 1 << 16))
+    return first + stream.read(limit - step) if len(first) == step else first
+
+
+class _Expanded(io.RawIOBase):
+    """Not seekable, which tells readers that they get one pass."""
+
+    def __init__(self, path: str, file: io.BufferedReader, kind: str) -> None:
+        self._path = path
+        self._kind = kind
+        self._source, self._failure = _open_packed(file, kind)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: WriteableBuffer) -> int:
+        try:
+            return self._source.readinto(buffer)
+        except (OSError, EOFError, self._failure) as error:
+            raise SkippedError(
+                DAMAGED,
+                f"{self._path} is a damaged or unfinished {self._kind} file ({error}); "
+                "copy or download it again",
+            ) from None
+
+
+def _open_packed(file: io.BufferedReader, kind: str) -> tuple[io.BufferedIOBase, type[Exception]]:
+    """The expanding stream, and the error that its library has for damage."""
+    if kind == "gzip":
+        import gzip
+        import zlib
+
+        return gzip.GzipFile(fileobj=file), zlib.error
+    if kind == "bzip2":
+        import bz2
+
+        return bz2.BZ2File(file), OSError
+    if kind == "xz":
+        import lzma
+
+        return lzma.LZMAFile(file), lzma.LZMAError
+    import zstandard
+
+    return io.BufferedReader(_Zstd(file)), zstandard.ZstdError
+
+
+class _Zstd(io.RawIOBase):
+    """zstandard's own stream_reader takes a truncated file for a whole one."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self._pieces = self._expand(file)
+        self._piece = io.BytesIO()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: WriteableBuffer) -> int:
+        while not (count := self._piece.readinto(buffer)):
+            piece = next(self._pieces, None)
+            if piece is None:
+                break
+            self._piece = io.BytesIO(piece)
+        return count
+
+    @staticmethod
+    def _expand(file: io.BufferedReader) -> Iterator[bytes]:
+        from zstandard import ZstdDecompressor
+
+        decompressor = ZstdDecompressor()
+        frame = None
+        rest = b""
+        while sip := rest or file.read(_ZSTD_SIP_BYTES):
+            frame = frame or decompressor.decompressobj()
+            yield frame.decompress(sip)
+            rest, frame = (frame.unused_data, None) if frame.eof else (b"", frame)
+        if frame is not None:
+            raise EOFError("it ends inside a frame")

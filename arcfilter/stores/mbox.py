@@ -1,0 +1,132 @@
+"""Cut an mbox into messages, in one pass and in bounded memory, whichever dialect wrote it.
+
+A line that starts with "From " separates messages only if it has a separator's form and a header
+follows it, so prose such as "From here on" never does. Dovecot quotes nothing and writes a
+Content-Length, which is trusted when it ends at a separator or at the end of the file.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+from arcfilter.mail.limits import MAX_MESSAGE_BYTES
+from arcfilter.stores.formats import HEAD_BYTES, without_preamble
+
+_CHUNK_BYTES = 1 << 18
+# Enough for a separator and the name of the header after it.
+_LOOK_AHEAD = 1024
+_MAX_HEADER_BYTES = 1 << 18
+
+_THEN_HEADER = rb"\r?\n(?:>From |[!-9;-~]{1,200}:)"
+# asctime, after a sender that may hold spaces. Takeout puts the zone before the year.
+_DATED = re.compile(
+    rb"From .{0,400}?[A-Za-z]{3} +[A-Za-z]{3} +\d\d? +\d\d?:\d\d(?::\d\d)?[^\r\n]{0,40}\d{4}"
+    rb"[^\r\n]{0,80}" + _THEN_HEADER
+)
+# Scripts write other dates or none, and Thunderbird at times no sender either.
+_UNDATED = re.compile(
+    rb"From (?:-|MAILER-DAEMON|[^\s@]{0,200}@\S{0,200})?"
+    rb"(?: [^\r\n]{0,40}\d:\d\d[^\r\n]{0,40}| {1,8})?" + _THEN_HEADER
+)
+_HEADER_END = re.compile(rb"\n\r?\n")
+_CONTENT_LENGTH = re.compile(rb"\ncontent-length:[ \t]*(\d{1,12})[ \t]*\r?\n", re.IGNORECASE)
+_LINE_ENDS = re.compile(rb"(?:\r?\n){0,2}")
+_QUOTED_FROM = re.compile(rb"\n>(>*From )")
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+class Piece(NamedTuple):
+    offset: int  # in the stream
+    data: bytes  # from its separator up to the next one, but at most MAX_MESSAGE_BYTES
+    quoted: bool  # whether ">From " in it stands for "From "
+
+
+def split_mbox(stream: Readable) -> Iterator[Piece]:
+    """The stream's first line is taken as a separator, whatever its form."""
+    window = _Window(stream)
+    window.fill(HEAD_BYTES)
+    head = bytes(window.data[:HEAD_BYTES])
+    window.take(len(head) - len(without_preamble(head)))
+    while window.fill(1):
+        offset = window.offset
+        stated = _stated_end(window)
+        data = _take_to_separator(window) if stated is None else window.take(stated)
+        yield Piece(offset, data, stated is None)
+
+
+def message_of(data: bytes, quoted: bool) -> bytes:
+    """A piece without its separator, the blank line that ends it, and one level of quoting."""
+    raw = data.partition(b"\n")[2]
+    if raw.endswith((b"\n\n", b"\r\n\r\n")):
+        raw = raw[:-1].removesuffix(b"\r")
+    return _QUOTED_FROM.sub(rb"\n\1", raw) if quoted and b">From " in raw else raw
+
+
+class _Window:
+    """The part of a stream that has been read but not yet taken."""
+
+    def __init__(self, stream: Readable) -> None:
+        self._stream = stream
+        self.data = bytearray()
+        self.offset = 0
+
+    def fill(self, size: int) -> bool:
+        """False if the stream ends first."""
+        while len(self.data) < size:
+            chunk = self._stream.read(_CHUNK_BYTES)
+            if not chunk:
+                return False
+            self.data += chunk
+        return True
+
+    def take(self, size: int) -> bytes:
+        with memoryview(self.data) as view:
+            taken = bytes(view[: min(size, MAX_MESSAGE_BYTES)])
+        del self.data[:size]
+        self.offset += size
+        return taken
+
+    def separator_at(self, at: int) -> bool:
+        self.fill(at + _LOOK_AHEAD)
+        if _DATED.match(self.data, at, at + _LOOK_AHEAD):
+            return True
+        after_blank_line = self.data.endswith((b"\n\n", b"\n\r\n"), 0, at)
+        return after_blank_line and bool(_UNDATED.match(self.data, at, at + _LOOK_AHEAD))
+
+
+def _stated_end(window: _Window) -> int | None:
+    """Where the next message starts by this one's Content-Length, if that can be believed."""
+    window.fill(_MAX_HEADER_BYTES)
+    blank = _HEADER_END.search(window.data, 0, _MAX_HEADER_BYTES)
+    stated = _CONTENT_LENGTH.search(window.data, 0, blank.end()) if blank else None
+    if blank is None or stated is None or int(stated[1]) > MAX_MESSAGE_BYTES:
+        return None
+    end = blank.end() + int(stated[1])
+    window.fill(end + _LOOK_AHEAD)
+    gap = _LINE_ENDS.match(window.data, end) if end <= len(window.data) else None
+    if gap is None:
+        return None
+    end = gap.end()
+    at_line_start = window.data.startswith(b"\nFrom ", end - 1)
+    return end if end == len(window.data) or (at_line_start and window.separator_at(end)) else None
+
+
+def _take_to_separator(window: _Window) -> bytes:
+    kept = b""
+    searched = 0
+    while True:
+        at = window.data.find(b"\nFrom ", searched) + 1
+        if at and window.separator_at(at):
+            break
+        searched = at or max(searched, len(window.data) - len(b"\nFrom "))
+        if searched > MAX_MESSAGE_BYTES + _LOOK_AHEAD:  # keep the first part, and skim the rest
+            passed = window.take(searched - _LOOK_AHEAD)
+            kept, searched = kept or passed, _LOOK_AHEAD
+        if not at and not window.fill(len(window.data) + 1):
+            at = len(window.data)
+            break
+    rest = window.take(at)
+    return kept or rest

@@ -1,0 +1,80 @@
+"""Work out what a folder's mail is, from the config or else from the folder's name.
+
+A role covers a folder's subfolders. The config outranks the known names, and in it the pattern
+that matches the deepest folder wins.
+"""
+
+import unicodedata
+from fnmatch import fnmatchcase
+from functools import cache
+
+from arcfilter.config.sources import Folders
+from arcfilter.stores.entry import Role
+from arcfilter.stores.folder_names import decode_name
+from arcfilter.stores.known_names import NAMES
+
+INBOX = "INBOX"
+# Levels that some servers put above all of an account's folders.
+_PREFIXES = frozenset({"inbox", "gmail", "googlemail"})
+# Of a Gmail message's labels, the first of these decides.
+_LABEL_ORDER = (Role.TRASH, Role.SPAM, Role.DRAFTS, Role.SENT, Role.IGNORED, Role.UNCLEAR, Role.HAM)
+
+
+def known_role(name: str) -> Role | None:
+    return _known_roles().get(_letters(name))
+
+
+def folder_role(parts: tuple[str, ...], config: Folders) -> Role:
+    return _configured_role(parts, config) or _guessed_role(parts)
+
+
+def deciding_label(labels: tuple[str, ...], config: Folders) -> tuple[str, Role]:
+    """The one of a Takeout message's labels that sets its role; all plain ones count as INBOX."""
+    split = [(label, tuple(label.split("/"))) for label in labels]
+    roles = [(label, role) for label, parts in split if (role := _configured_role(parts, config))]
+    roles = roles or [
+        (label, role) for label, parts in split if (role := _guessed_role(parts)) is not Role.HAM
+    ]
+    return min(roles, key=lambda pair: _LABEL_ORDER.index(pair[1]), default=(INBOX, Role.HAM))
+
+
+def _configured_role(parts: tuple[str, ...], config: Folders) -> Role | None:
+    patterns = ((Role.IGNORED, config.ignore), (Role.SPAM, config.spam), (Role.HAM, config.ham))
+    own = _without_prefix(parts)
+    # "INBOX" means the inbox, and not every folder that a server files below it.
+    names = [own[:depth] for depth in range(len(own), 0, -1)]
+    for name in names:
+        spellings = {"/".join(name), "/".join(parts[: len(parts) - len(own)] + name)}
+        for role, listed in patterns:
+            if any(_matches(text, pattern) for text in spellings for pattern in listed):
+                return role
+    return None
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """Takes the name as `--dry-run` prints it, and also as it stands on disk."""
+    name, pattern = name.casefold(), decode_name(pattern).casefold().strip("/")
+    if pattern.startswith("."):
+        pattern = pattern[1:].replace(".", "/")
+    return fnmatchcase(name, pattern.replace("[", "[[]"))  # as in "[Gmail]/Spam"
+
+
+def _guessed_role(parts: tuple[str, ...]) -> Role:
+    roles = [known_role(part) for part in _without_prefix(parts)]
+    first = next((role for role in roles if role), Role.HAM)
+    return Role.UNCLEAR if first is Role.SPAM and roles[0] is None else first
+
+
+def _without_prefix(parts: tuple[str, ...]) -> tuple[str, ...]:
+    while len(parts) > 1 and _letters(parts[0]) in _PREFIXES:
+        parts = parts[1:]
+    return parts
+
+
+@cache
+def _known_roles() -> dict[str, Role]:
+    return {_letters(name): role for role, names in NAMES.items() for name in names.split(",")}
+
+
+def _letters(name: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFKD", name).casefold() if c.isalnum())

@@ -1,0 +1,45 @@
+"""Why a stored message is left out. Each phrase is a key in `train --json`, so it never changes."""
+
+from arcfilter.errors import SourceError
+
+BOTH_LABELS = "both ham and spam"
+DAMAGED = "damaged"
+DELETED = "deleted"
+DRAFT = "draft"
+DUPLICATE = "duplicate"
+EMPTY = "empty"
+GTUBE = "GTUBE test message"
+IGNORED_FOLDER = "ignored folder"
+MARKED_JUNK = "marked as junk"
+NOT_MAIL = "not a message"
+NOT_MARKED_JUNK = "not marked as junk"
+SENT = "sent"
+TRASH = "trash"
+UNCLEAR_FOLDER = "unclear folder"
+UNREAD_SPAM = "unread with a spam verdict"
+UNREADABLE = "unreadable"
+UNSUPPORTED = "unsupported format"
+VANISHED = "vanished"
+
+
+class SkippedError(SourceError):
+    """One message cannot be had. A caller with many counts `reason` and goes on."""
+
+    def __init__(self, reason: str, explanation: str) -> None:
+        super().__init__(reason, explanation)
+        self.reason = reason
+        self.explanation = explanation
+
+    def __str__(self) -> str:
+        return self.explanation
+
+
+def cannot_read(path: str, error: OSError) -> SkippedError:
+    if isinstance(error, FileNotFoundError | NotADirectoryError):
+        return SkippedError(VANISHED, f"{path} does not exist; check the path")
+    remedy = (
+        "run as a user who may read it"
+        if isinstance(error, PermissionError)
+        else "check the path and the disk"
+    )
+    return SkippedError(UNREADABLE, f"cannot read {path} ({error.strerror or error}); {remedy}")

@@ -1,0 +1,115 @@
+"""Find the mail folders at and below a path, in any layout, and name them as a client would."""
+
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from arcfilter.errors import SourceError
+from arcfilter.stores.directory import Listing, list_directory
+from arcfilter.stores.entry import Found
+from arcfilter.stores.folder_names import name_parts
+from arcfilter.stores.loose_files import sort_files
+from arcfilter.stores.mail_file import find_single, list_file
+from arcfilter.stores.maildir import is_maildir, is_own_folder, list_maildir
+from arcfilter.stores.roles import known_role
+
+
+class Place(NamedTuple):
+    """A Maildir folder, an mbox, or a directory of message files."""
+
+    path: str
+    parts: tuple[str, ...]  # its name, level by level; empty for the top of an account
+    messages: Callable[[], Iterator[Found]]
+
+
+class _Visit(NamedTuple):
+    path: str
+    parts: tuple[str, ...] = ()
+    in_account: bool = False  # names start again at the top of an account, but only once
+    in_maildir: bool = False  # where stray files are never mail
+
+
+def find_places(path: str, whole_account: bool) -> Iterator[Place]:
+    """A Maildir's subfolders are found only for a `whole_account`; other trees are always whole."""
+    if not os.path.isdir(path):
+        yield Place(path, (), partial(list_file, path))
+    elif not whole_account and is_maildir(path, list_directory(path)):
+        yield Place(path, (), partial(list_maildir, path))
+    else:
+        yield from _walk(path, whole_account)
+
+
+def _walk(top: str, strict: bool) -> Iterator[Place]:
+    seen: set[str] = set()
+    waiting = [_Visit(top)]
+    # Links come last, so that a folder with an alias gets the role of its real name.
+    links: list[_Visit] = []
+    while waiting or links:
+        visit = waiting.pop() if waiting else links.pop()
+        real = os.path.realpath(visit.path)
+        if real in seen:
+            continue
+        seen.add(real)
+        listing = list_directory(visit.path)
+        _refuse_dbox(visit.path, listing)
+        maildir = is_maildir(visit.path, listing)
+        if not visit.in_account and _is_top_of_account(visit, listing, maildir):
+            visit = visit._replace(parts=(), in_account=True)
+        if maildir:
+            visit = visit._replace(in_maildir=True)
+            yield Place(visit.path, visit.parts, partial(list_maildir, visit.path))
+        elif not visit.in_maildir:
+            yield from _loose_places(visit, listing, strict)
+        for name in reversed(_subfolders(visit.path, listing, maildir)):
+            child = os.path.join(visit.path, name)
+            queue = links if os.path.islink(child) else waiting
+            queue.append(visit._replace(path=child, parts=visit.parts + name_parts(name)))
+
+
+def _is_top_of_account(visit: _Visit, listing: Listing, maildir: bool) -> bool:
+    if any(map(known_role, visit.parts)):
+        return False  # Trash/old/Inbox is still trash
+    if maildir and (not visit.parts or any(name[0] == "." for name in listing.folders)):
+        return True
+    names = listing.folders + [name for name in listing.files if name[0] in "Ii"]
+    return any(part.upper() == "INBOX" for name in names for part in name_parts(name)[:1])
+
+
+def _subfolders(path: str, listing: Listing, maildir: bool) -> list[str]:
+    def is_wanted(name: str) -> bool:
+        if name.startswith("."):
+            return name_parts(name) != () and _may_be_maildir(os.path.join(path, name))
+        if name == "Attachments" and "Messages" in listing.folders:
+            return False  # Apple Mail's, and an attached message is not the account's own
+        return name not in ("lost+found", "__MACOSX") and not (
+            maildir and is_own_folder(path, name)
+        )
+
+    return [name for name in listing.folders if is_wanted(name)]
+
+
+def _may_be_maildir(path: str) -> bool:
+    """True for one that cannot be looked into, so that it is reported and not passed over."""
+    has_mail = any(os.path.isdir(os.path.join(path, name)) for name in ("cur", "new"))
+    return has_mail or not os.access(path, os.X_OK, effective_ids=True)
+
+
+def _loose_places(visit: _Visit, listing: Listing, strict: bool) -> Iterator[Place]:
+    files = sort_files(visit.path, listing, strict)
+    if files.messages:
+        paths = [os.path.join(visit.path, name) for name in files.messages]
+        yield Place(visit.path, visit.parts, lambda: map(find_single, paths))
+    for name in files.mboxes:
+        path = os.path.join(visit.path, name)
+        # Apple Mail exports a folder as "Junk.mbox/mbox".
+        parts = visit.parts if name == "mbox" else visit.parts + name_parts(name)
+        yield Place(path, parts, partial(list_file, path))
+
+
+def _refuse_dbox(path: str, listing: Listing) -> None:
+    if "dbox-Mails" in listing.folders or os.path.basename(path) == "dbox-Mails":
+        raise SourceError(
+            f"{path} is in Dovecot's dbox format, which arcfilter cannot read; "
+            "copy the account to a Maildir with `doveadm backup`"
+        )

@@ -1,0 +1,112 @@
+"""Turn listed messages into features, in batches, wherever the executor does its work."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from arcfilter.executor import Executor
+from arcfilter.features.sets import open_feature_set
+from arcfilter.filter.gtube import has_gtube
+from arcfilter.filter.headers import read_own_verdict
+from arcfilter.mail.content import Message
+from arcfilter.mail.message import read_message
+from arcfilter.stores import skips
+from arcfilter.stores.entry import Entry, Flag, Role
+from arcfilter.stores.formats import looks_like_message
+from arcfilter.stores.identity import fingerprint
+from arcfilter.stores.stored import Carried, Stored
+from arcfilter.stores.wrappers import unwrap
+
+if TYPE_CHECKING:
+    from arcfilter.features.sets import Features
+
+_BATCH_MESSAGES = 128
+_BATCH_BYTES = 4 << 20
+_SUBJECT_CHARACTERS = 200
+
+
+class Sample(NamedTuple):
+    fingerprint: bytes
+    subject: str
+    features: Features
+
+
+class _Task(NamedTuple):
+    stored: Stored
+    curated: bool
+    unreviewed: bool  # called ham only because it lies in an inbox, where nobody has read it
+
+
+def read_samples(
+    entries: Iterable[Entry], feature_set: tuple[str, int], executor: Executor
+) -> Iterator[tuple[Entry, Sample | str]]:
+    """Each entry, in order, with its sample or the reason to skip it."""
+    sent: deque[list[Entry]] = deque()
+
+    def tasks() -> Iterator[list[_Task | str]]:
+        for batch, batch_tasks in _batches(entries, executor.shares_files):
+            sent.append(batch)
+            yield batch_tasks
+
+    for results in executor.map(_read_batch, feature_set, tasks()):
+        yield from zip(sent.popleft(), results, strict=True)
+
+
+def learnable_message(raw: bytes, curated: bool = False) -> Message:
+    """The decoded message, or SkippedError if it is nothing that a model should learn from."""
+    if not raw or raw.isspace():
+        raise skips.SkippedError(skips.EMPTY, "the message is empty")
+    if not curated and not looks_like_message(raw):
+        raise skips.SkippedError(skips.NOT_MAIL, "it has no mail headers")
+    message = read_message(raw)
+    if has_gtube(message):
+        raise skips.SkippedError(skips.GTUBE, "it is a test message, not real spam")
+    return message
+
+
+def _batches(
+    entries: Iterable[Entry], shares_files: bool
+) -> Iterator[tuple[list[Entry], list[_Task | str]]]:
+    batch: list[Entry] = []
+    tasks: list[_Task | str] = []
+    size = 0
+    for entry in entries:
+        batch.append(entry)
+        tasks.append(task := entry.skip or _task_for(entry, shares_files))
+        if isinstance(task, _Task) and isinstance(task.stored, Carried):
+            size += len(task.stored.raw)
+        elif isinstance(entry.stored, Carried):
+            size += len(entry.stored.raw)
+        if len(batch) == _BATCH_MESSAGES or size > _BATCH_BYTES:
+            yield batch, tasks
+            batch, tasks, size = [], [], 0
+    if batch:
+        yield batch, tasks
+
+
+def _task_for(entry: Entry, shares_files: bool) -> _Task | str:
+    try:
+        stored = entry.stored if shares_files else Carried(entry.name, entry.stored.read())
+    except skips.SkippedError as error:
+        return error.reason
+    unreviewed = bool(entry.account) and entry.role is Role.HAM and Flag.SEEN not in entry.flags
+    return _Task(stored, entry.folder.curated, unreviewed)
+
+
+def _read_batch(feature_set: tuple[str, int], tasks: list[_Task | str]) -> list[Sample | str]:
+    return [task if isinstance(task, str) else _read_one(feature_set, task) for task in tasks]
+
+
+def _read_one(feature_set: tuple[str, int], task: _Task) -> Sample | str:
+    try:
+        stored = task.stored.read()
+        if task.unreviewed and read_own_verdict(stored):
+            return skips.UNREAD_SPAM
+        raw = unwrap(stored)
+        message = learnable_message(raw, task.curated)
+    except skips.SkippedError as error:
+        return error.reason
+    features = open_feature_set(feature_set).extract(message)
+    return Sample(fingerprint(raw), message.subject[:_SUBJECT_CHARACTERS], features)
