@@ -1,0 +1,49 @@
+"""Run the daemon in the foreground: a milter for Postfix and Sendmail, the spamd protocol for
+spamc and Exim, or both. SOCKET is unix:PATH or inet:PORT@HOST.
+
+A new model file takes effect by itself. SIGHUP reads the config again, and SIGTERM stops the
+daemon once the messages in flight are done.
+"""
+
+import argparse
+import os
+
+from arcfilter.commands.options import add_model_option, add_state_dir_option
+from arcfilter.config.schema import Config
+from arcfilter.errors import UsageError
+from arcfilter.frontends.sockets import Address, parse_socket
+
+EXAMPLE = "arcfilter serve --model model.msgpack --milter unix:/run/arcfilter/milter.sock"
+_SOCKETS = {
+    "milter": "listen here for Postfix or Sendmail",
+    "spamd": "listen here for spamc, Exim and other spamd clients",
+    "metrics": "serve Prometheus metrics here, by HTTP",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_model_option(parser)
+    for kind, meaning in _SOCKETS.items():
+        parser.add_argument(f"--{kind}", metavar="SOCKET", help=meaning)
+    add_state_dir_option(parser)
+
+
+def run(args: argparse.Namespace, config: Config) -> int:
+    from arcfilter.frontends.daemon import Daemon, Options
+
+    options = Options(args.config, args.model, args.state_dir, _sockets(args, config))
+    # Not a return: libmilter's threads would go on calling into an interpreter that is closing.
+    os._exit(Daemon(options, config).run())
+
+
+def _sockets(args: argparse.Namespace, config: Config) -> dict[str, Address]:
+    names = {kind: getattr(args, kind) or getattr(config.serve, kind) for kind in _SOCKETS}
+    sockets = {kind: parse_socket(name) for kind, name in names.items() if name}
+    if not sockets.keys() & {"milter", "spamd"}:
+        raise UsageError(
+            "there is nothing to serve; give --milter or --spamd a socket, "
+            "or set serve.milter or serve.spamd in the config"
+        )
+    if len(set(sockets.values())) < len(sockets):
+        raise UsageError("the milter, spamd and the metrics cannot share a socket; give each one")
+    return sockets

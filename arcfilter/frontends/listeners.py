@@ -1,0 +1,156 @@
+"""Take a socket's name for this process, with the right permissions, and give it back.
+
+The umask is the whole process's, so bind before any thread that writes files has started.
+"""
+
+import contextlib
+import errno
+import fcntl
+import grp
+import os
+import socket
+import stat
+from collections.abc import Iterator
+
+from arcfilter.config.serving import Serve
+from arcfilter.errors import ArcfilterError, ConfigError
+from arcfilter.frontends.sockets import Address
+
+BACKLOG = 1024
+_IN_USE = "another process is listening there; stop it, or choose another socket"
+_REMEDIES = {
+    errno.EADDRINUSE: "stop the process that is listening there, or choose another socket",
+    errno.EADDRNOTAVAIL: "name an address of this host",
+    errno.ENOENT: "create its folder, writable by the daemon's user",
+}
+
+
+@contextlib.contextmanager
+def claimed(address: Address) -> Iterator[None]:
+    """Be the only daemon on a unix socket's path: binding alone would take over a live one."""
+    if not address.path:
+        yield  # the system refuses a TCP port that is in use
+        return
+    lock_path = address.path + ".lock"
+    with _explained(address):
+        lock = _lock(lock_path)
+    try:
+        with _explained(address):
+            _remove_stale(address.path)
+        try:
+            yield
+        finally:
+            _remove(address.path)
+    finally:
+        _remove(lock_path)
+        os.close(lock)
+
+
+@contextlib.contextmanager
+def permitted(address: Address, settings: Serve) -> Iterator[None]:
+    """A unix socket that is bound within this block gets the configured group and mode."""
+    if not address.path:
+        yield
+        return
+    group = _group_id(settings.socket_group)
+    mode = _mode(address.path, settings)
+    # Until it has its group, the socket must not be open to the wrong one.
+    umask = os.umask(0o777 & ~(mode if group is None else mode & 0o700))
+    try:
+        yield
+    finally:
+        os.umask(umask)
+    if group is not None:
+        _give_to_group(address, group, settings.socket_group)
+        os.chmod(address.path, mode)
+
+
+def listen(address: Address) -> socket.socket:
+    """Raises ArcfilterError."""
+    with _explained(address):
+        if address.path:
+            return socket.create_server(address.path, family=socket.AF_UNIX, backlog=BACKLOG)
+        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        return socket.create_server((address.host, address.port), family=family, backlog=BACKLOG)
+
+
+@contextlib.contextmanager
+def _explained(address: Address) -> Iterator[None]:
+    try:
+        yield
+    except _UnavailableError as cause:
+        raise ArcfilterError(f"cannot listen on {address}: {cause}") from None
+    except (OSError, TypeError) as error:  # TypeError: a host name that cannot be encoded
+        number = getattr(error, "errno", None) or -1
+        cause_text = os.strerror(number) if number > 0 else "unknown host"
+        remedy = _REMEDIES.get(number, "check the name, and that the daemon's user may create it")
+        raise ArcfilterError(f"cannot listen on {address}: {cause_text}; {remedy}") from None
+
+
+class _UnavailableError(Exception):
+    """The cause and the remedy, without the socket's name."""
+
+
+def _lock(path: str) -> int:
+    while True:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(descriptor)
+            raise _UnavailableError(_IN_USE) from None
+        # The last holder may have removed the file between our opening and our locking it.
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.samestat(os.fstat(descriptor), os.stat(path)):
+                return descriptor
+        os.close(descriptor)
+
+
+def _remove_stale(path: str) -> None:
+    """Clear away the socket of a daemon that was killed, and nothing else."""
+    try:
+        kind = os.lstat(path).st_mode
+    except FileNotFoundError:
+        return
+    if not stat.S_ISSOCK(kind):
+        raise _UnavailableError("that is not a socket; move it away, or choose another path")
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        if probe.connect_ex(path) != errno.ECONNREFUSED:
+            raise _UnavailableError(_IN_USE)
+    os.unlink(path)
+
+
+def _remove(path: str) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(path)
+
+
+def _group_id(name: str) -> int | None:
+    if not name:
+        return None
+    try:
+        return grp.getgrnam(name).gr_gid
+    except KeyError:
+        raise ConfigError(
+            f"serve.socket_group is {name!r}, but there is no such group; name the MTA's group"
+        ) from None
+
+
+def _mode(path: str, settings: Serve) -> int:
+    if settings.socket_mode:
+        return int(settings.socket_mode, 8)
+    folder = os.stat(os.path.dirname(path) or ".")
+    return 0o660 if settings.socket_group or folder.st_mode & stat.S_ISGID else 0o666
+
+
+def _give_to_group(address: Address, group: int, name: str) -> None:
+    if os.lstat(address.path).st_gid == group:
+        return  # by a set-gid folder; a sandbox may forbid even a chown that changes nothing
+    try:
+        os.chown(address.path, -1, group, follow_symlinks=False)
+    except PermissionError:
+        raise ArcfilterError(
+            f"cannot give {address} to the group {name}; add the daemon's user to that group, "
+            "or make the socket's folder belong to it and set-gid (chmod g+s)"
+        ) from None

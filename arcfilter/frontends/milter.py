@@ -1,0 +1,126 @@
+"""Bind the milter's sessions to libmilter, through pymilter, and run it in a thread.
+
+This uses pymilter's lower module, `milter`: the classes of `Milter` add several Python calls to
+each header. No exception may leave a callback, where it would make the MTA defer or hang.
+"""
+
+import contextlib
+import socket
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import milter
+
+from arcfilter.errors import ArcfilterError
+from arcfilter.frontends.libc import without_signal_thread
+from arcfilter.frontends.listeners import BACKLOG, listen
+from arcfilter.frontends.milter_session import Session
+from arcfilter.frontends.service import Service
+from arcfilter.frontends.sockets import Address
+
+_ACTIONS = milter.ADDHDRS | milter.CHGHDRS | milter.QUARANTINE
+_UNWANTED_STEPS = milter.P_NOHELO | milter.P_NODATA | milter.P_NOUNKNOWN | milter.P_NOEOH
+_NO_REPLIES = (
+    milter.P_NR_CONN | milter.P_NR_MAIL | milter.P_NR_RCPT | milter.P_NR_HDR | milter.P_NR_BODY
+)
+_ENDINGS = {"quarantine": milter.DISCARD, "reject": milter.REJECT}
+_FIRST_DESCRIPTORS = 256  # libmilter's socket is among the first that the process opens
+
+
+class _Connection(Session):
+    steps = 0  # the protocol options that were agreed
+
+
+def open_milter(address: Address, service: Service) -> None:
+    """Bind the socket; connections wait there until `start_milter`. Raises ArcfilterError."""
+    _register(service)
+    milter.setconn(str(address))
+    milter.setbacklog(BACKLOG)
+    try:
+        milter.opensocket(False)
+    except milter.error:
+        listen(address).close()  # libmilter tells the cause only to syslog; this raises it
+        raise ArcfilterError(f"libmilter cannot listen on {address}; see syslog") from None
+    if not address.path:
+        _send_without_delay(address.port)
+
+
+def start_milter(on_stop: Callable[[], None]) -> None:
+    """It runs until the process ends, since milter.stop() takes five seconds and does not drain."""
+
+    def run() -> None:
+        with contextlib.suppress(milter.error):
+            milter.main()
+        on_stop()
+
+    without_signal_thread(threading.Thread(target=run, daemon=True).start)
+
+
+def _register(service: Service) -> None:
+    def negotiate(context: Any, offer: list[int]) -> int:
+        connection = _Connection(service)
+        context.setpriv(connection)
+        connection.steps = offer[1] & (_UNWANTED_STEPS | _NO_REPLIES | milter.P_HDR_LEADSPC)
+        connection.keeps_spaces = bool(connection.steps & milter.P_HDR_LEADSPC)
+        offer[:] = offer[0] & _ACTIONS, connection.steps, 0, 0
+        return int(milter.CONTINUE)
+
+    milter.set_exception_policy(milter.CONTINUE)
+    milter.set_flags(_ACTIONS)
+    milter.set_connect_callback(_step(Session.connect, milter.P_NR_CONN))
+    milter.set_envfrom_callback(_step(Session.begin, milter.P_NR_MAIL))
+    milter.set_envrcpt_callback(_step(Session.recipient, milter.P_NR_RCPT))
+    milter.set_header_callback(_step(Session.header, milter.P_NR_HDR))
+    milter.set_body_callback(_step(Session.body, milter.P_NR_BODY))
+    milter.set_eom_callback(_end_of_message)
+    milter.set_abort_callback(_abandon)
+    milter.set_close_callback(_abandon)
+    milter.register("arcfilter", negotiate=negotiate)
+
+
+def _step(method: Callable[..., None], no_reply: int) -> Callable[..., int]:
+    silent: int = milter.NOREPLY
+    go_on: int = milter.CONTINUE
+
+    def callback(context: Any, *arguments: object) -> int:
+        connection = context.getpriv()
+        try:
+            method(connection, context, *arguments)
+        except Exception as error:
+            connection.fail(error)
+        return silent if connection.steps & no_reply else go_on
+
+    return callback
+
+
+def _end_of_message(context: Any) -> int:
+    connection = context.getpriv()
+    try:
+        return int(_ENDINGS.get(connection.finish(context), milter.ACCEPT))
+    except Exception as error:
+        connection.fail(error)
+        return int(milter.ACCEPT)
+    finally:
+        connection.abandon()
+
+
+def _abandon(context: Any) -> int:
+    if connection := context.getpriv():
+        connection.abandon()
+    return int(milter.CONTINUE)
+
+
+def _send_without_delay(port: int) -> None:
+    """Each added header is a packet, and Nagle's algorithm would stall the second for 40 ms.
+
+    libmilter does not hand out its socket, so it is found by its port. Connections inherit this.
+    """
+    for descriptor in range(_FIRST_DESCRIPTORS):
+        with contextlib.suppress(OSError):
+            found = socket.socket(fileno=descriptor)
+            try:
+                if found.family != socket.AF_UNIX and found.getsockname()[1] == port:
+                    found.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            finally:
+                found.detach()

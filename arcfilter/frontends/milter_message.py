@@ -1,0 +1,75 @@
+"""Put one message together again from the pieces that an MTA gives a milter.
+
+The result has LF line ends, as the delivered file will. Whatever is past the size limit is not
+kept, but forged headers are counted to the end. Does no I/O.
+"""
+
+from arcfilter.config.schema import Config
+from arcfilter.filter.headers import is_forged
+from arcfilter.filter.verdict import Envelope
+
+# Postfix shows a milter only about the first 60,000 bytes of a header, and does not say so.
+_MAYBE_CUT_BYTES = 59_000
+
+
+class MilterMessage:
+    __slots__ = ("config", "envelope", "forged", "subject", "whole", "_text", "_limit", "_in_body")
+
+    def __init__(self, config: Config, envelope: Envelope) -> None:
+        self.config = config
+        self.envelope = envelope
+        self.forged: dict[str, int] = {}  # how many headers of each name must go
+        self.subject: bytes | None = None
+        self.whole = True  # whether `take` gives every byte that the MTA has
+        self._text = bytearray()
+        self._limit = config.serve.max_message_mb << 20
+        self._in_body = False
+
+    def add_recipient(self, address: bytes) -> None:
+        self.envelope.recipients += (bare_address(address),)
+
+    def add_header(self, name: str, value: bytes) -> None:
+        """`value` is all that follows the colon."""
+        lower = name.lower()
+        if is_forged(lower, self.config):
+            self.forged[lower] = self.forged.get(lower, 0) + 1
+        elif lower == "subject" and self.subject is None:
+            self.subject = value
+        if may_be_cut(value) or len(self._text) > self._limit:
+            self.whole = False
+        if len(self._text) <= self._limit:
+            self._text += b"%s:%s\n" % (name.encode(), value.replace(b"\r\n", b"\n"))
+
+    def add_body(self, chunk: bytes) -> None:
+        self._end_headers()
+        if len(self._text) > self._limit:
+            self.whole = False
+            return
+        if chunk.startswith(b"\n") and self._text.endswith(b"\r"):
+            del self._text[-1]  # a line end that was split between two chunks
+        self._text += chunk.replace(b"\r\n", b"\n")
+
+    def take(self) -> bytes:
+        """The message so far. Call it once: it lets go of the pieces."""
+        self._end_headers()
+        if len(self._text) > self._limit:
+            self.whole = False
+            del self._text[self._limit :]
+        raw = bytes(self._text)
+        self._text.clear()
+        return raw
+
+    def _end_headers(self) -> None:
+        if not self._in_body:
+            self._in_body = True
+            self._text += b"\n"
+
+
+def may_be_cut(value: bytes) -> bool:
+    return len(value) >= _MAYBE_CUT_BYTES
+
+
+def bare_address(address: bytes) -> str:
+    """Addresses come in angle brackets, except from Postfix's non_smtpd_milters."""
+    text = address.decode("utf-8", "surrogateescape")
+    return text[1:-1] if text.startswith("<") and text.endswith(">") else text

@@ -1,0 +1,104 @@
+"""Keep the newest sound model at hand. A file that cannot be used leaves the old one serving.
+
+File events are only hints to look sooner: several ways of replacing a file give none, and most
+give several. What decides is the file's status, which `refresh` compares at least once a second.
+"""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+
+from watchdog import events
+from watchdog.observers import Observer
+
+from arcfilter.errors import ModelError
+from arcfilter.frontends.log import log
+from arcfilter.frontends.metrics import Metrics
+from arcfilter.model.model import Model
+from arcfilter.model_file import STARTER_PATH, load_model
+
+POLL_SECONDS = 1.0
+# Longer than a tick of the file system's clock, so that no later write can keep the same status.
+_SETTLE_SECONDS = 0.03
+# Not the events of merely reading the file, or each reload would cause the next.
+_CHANGES: list[type[events.FileSystemEvent]] = [
+    events.FileCreatedEvent,
+    events.FileMovedEvent,
+    events.FileClosedEvent,
+]
+
+
+class LiveModel:
+    """One thread calls the methods. Any may read `model`, and does so once per message."""
+
+    def __init__(self, metrics: Metrics) -> None:
+        self.model: Model | None = None
+        self.path = ""
+        self._metrics = metrics
+        self._status: tuple[int, ...] = ()
+
+    def load(self, path: str) -> None:
+        """Read `path` (the starter, if it is empty) now, and follow it from now on."""
+        self.path = path
+        self._status = _status(path)
+        try:
+            model = load_model(path)
+        except ModelError as error:
+            self._refuse(str(error))
+        except Exception as error:  # not even a bug or a lack of memory may cost the old model
+            self._refuse(f"cannot use the model {path}: {error!r}")
+        else:
+            self.model = model
+            self._metrics.model_loaded(model)
+            limit = f"; it only tags: {model.tag_only}" if model.tag_only else ""
+            log(f"model {model.id} loaded from {path or STARTER_PATH}{limit}")
+
+    def refresh(self) -> None:
+        """Load the file if it has changed, and is no longer being written."""
+        status = _status(self.path)
+        if status != self._status:
+            time.sleep(_SETTLE_SECONDS)
+            if _status(self.path) == status:
+                self.load(self.path)
+
+    def _refuse(self, reason: str) -> None:
+        self._metrics.model_refused()
+        result = f"{self.model.id} stays in use" if self.model else "MAIL IS DELIVERED UNSCORED"
+        log(f"error: model refused, {result}: {reason}")
+
+
+class FolderWatch(events.FileSystemEventHandler):
+    """Calls `hint`, from another thread, when a file that is followed may have been replaced."""
+
+    def __init__(self, hint: Callable[[], None]) -> None:
+        self._hint = hint
+        self._paths: set[str] = set()
+        self._folders: dict[str, tuple[int, ...]] = {}
+        self._observer = Observer()
+        self._observer.start()
+
+    def follow(self, path: str) -> None:
+        """Call this often: a watch is lost when its folder is replaced or a link is repointed."""
+        self._paths = {os.path.abspath(path), os.path.realpath(path)} if path else set()
+        folders = {folder: _status(folder)[:2] for folder in map(os.path.dirname, self._paths)}
+        if folders == self._folders:
+            return
+        self._folders = folders
+        self._observer.unschedule_all()
+        for folder in folders:
+            with contextlib.suppress(OSError):  # no such folder, or no inotify: the poll remains
+                self._observer.schedule(self, folder, event_filter=_CHANGES)
+
+    def on_any_event(self, event: events.FileSystemEvent) -> None:
+        if event.src_path in self._paths or event.dest_path in self._paths:
+            self._hint()
+
+
+def _status(path: str) -> tuple[int, ...]:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return ()
+    # ctime shows a mended permission, and a copy that kept the old size and mtime.
+    return (found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
