@@ -37,7 +37,9 @@ def _check_imitated(value: object, folder: str) -> str:
     return name
 
 
-def _set_of(parse: Callable[[str], Item], expectation: str, meaning: str) -> frozenset[Item]:
+def _set_of(
+    name: str, parse: Callable[[str], Item], expectation: str, meaning: str
+) -> frozenset[Item]:
     """A list whose order does not matter, and which may be long; `parse` raises ValueError."""
 
     def check(value: object, _: str) -> frozenset[Item]:
@@ -48,7 +50,8 @@ def _set_of(parse: Callable[[str], Item], expectation: str, meaning: str) -> fro
             try:
                 parsed.append(parse(item))
             except ValueError:
-                raise ConfigError(f"{item!r} does not fit a list of {expectation}") from None
+                # The usual message would quote the whole list, and leave the reader to search it.
+                raise ConfigError(f"{name} holds {item!r}, but takes only {expectation}") from None
         return frozenset(parsed)
 
     return key(frozenset(), meaning, check)
@@ -68,9 +71,9 @@ def _network(entry: str) -> range:
     return parse_network(entry.strip())
 
 
-def _senders(meaning: str) -> frozenset[str]:
+def _senders(name: str, meaning: str) -> frozenset[str]:
     example = '["ann@example.org", "example.net"], with no names or wildcards'
-    return _set_of(_sender, f"senders, such as {example}", meaning)
+    return _set_of(f"senders.{name}", _sender, f"senders, such as {example}", meaning)
 
 
 class Actions(Section):
@@ -107,18 +110,21 @@ class Headers(Section):
 
 class Senders(Section):
     allow = _senders(
+        "allow",
         "Addresses and domains whose mail is never spam, if the site's own DKIM or DMARC check "
-        "passed. Needs authserv_id."
+        "passed. Needs authserv_id.",
     )
     allow_unverified = _senders(
+        "allow_unverified",
         "Like allow, but on the word of the From header alone, which anyone can forge. "
-        "Never list the site's own domain."
+        "Never list the site's own domain.",
     )
-    block = _senders("Addresses and domains whose mail is always spam.")
+    block = _senders("block", "Addresses and domains whose mail is always spam.")
     authserv_id = text(
         "", "The name that starts the Authentication-Results headers of the site's own verifier."
     )
     trusted_networks = _set_of(
+        "senders.trusted_networks",
         _network,
         'hosts and networks, such as ["192.0.2.0/24", "::1"], each network by its first address',
         "Clients whose mail the milter does not score. Loopback counts only if it is listed.",

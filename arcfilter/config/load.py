@@ -3,11 +3,13 @@
 import os
 
 from arcfilter.config.keys import UnknownKeyError
+from arcfilter.config.plain_toml import read_plain_toml
 from arcfilter.config.schema import Config
 from arcfilter.errors import ConfigError
 
 SYSTEM_CONFIG = "/etc/arcfilter/arcfilter.toml"
 SYSTEM_STATE_DIR = "/var/lib/arcfilter"
+MAX_CONFIG_BYTES = 4 << 20  # room for lists of 100,000 senders
 
 
 def find_config(given: str | None) -> str | None:
@@ -15,20 +17,28 @@ def find_config(given: str | None) -> str | None:
     if named := given or os.environ.get("ARCFILTER_CONFIG"):
         return named
     home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    for candidate in (os.path.join(home, "arcfilter", "arcfilter.toml"), SYSTEM_CONFIG):
-        if os.path.exists(candidate):
-            return candidate
-    return None
+    if os.path.exists(own := os.path.join(home, "arcfilter", "arcfilter.toml")):
+        return own
+    try:
+        os.lstat(SYSTEM_CONFIG)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError:
+        pass  # reading it will say why; running on the defaults instead would hide the fault
+    return SYSTEM_CONFIG
 
 
 def load_config(given: str | None = None) -> Config:
+    """Raises ConfigError."""
     path = find_config(given)
     if path is None:
         return Config()
     try:
-        return Config(_read(path), os.path.dirname(os.path.abspath(path)))
+        return Config(_parse(_read(path)), os.path.dirname(os.path.abspath(path)))
     except UnknownKeyError as unknown:
-        raise ConfigError(f"{path}: unknown key {str(unknown)!r}") from None
+        from arcfilter.config.suggest import describe_unknown_key
+
+        raise ConfigError(f"{path}: {describe_unknown_key(str(unknown))}") from None
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
 
@@ -43,13 +53,32 @@ def state_dir(config: Config, given: str | None = None) -> str:
     return os.path.join(home, "arcfilter")
 
 
-def _read(path: str) -> dict[str, object]:
+def _read(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_CONFIG_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(
+            f"cannot read the config ({error.strerror}); check the path and its permissions"
+        ) from None
+    if len(data) > MAX_CONFIG_BYTES:
+        raise ConfigError(f"over {MAX_CONFIG_BYTES >> 20} MB, so not a config; check the path")
+    try:
+        return data.decode().removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"line {line} is not UTF-8; save the config as UTF-8") from None
+
+
+def _parse(text: str) -> dict[str, object]:
+    if (plain := read_plain_toml(text)) is not None:
+        return plain
     import tomllib
 
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            return tomllib.loads(file.read())
-    except OSError as error:
-        raise ConfigError(f"cannot read it ({error.strerror}); check --config") from None
-    except ValueError as error:
-        raise ConfigError(f"not valid TOML ({error}); mend that line") from None
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(
+            f'the config is not valid TOML: {error}; write each setting as key = "text", '
+            'key = 5, key = true or key = ["one", "two"]'
+        ) from None

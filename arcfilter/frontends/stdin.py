@@ -118,6 +118,7 @@ def _parse(arguments: list[str]) -> tuple[dict[str, str], str]:
 def _copy_message(arguments: list[str], failures: list[BaseException]) -> bool:
     chunks: list[bytes] = []
     chunk = b""
+    _strip(b"", None, [])  # loads the code now, while there is memory for it
     try:
         while chunk := _read():
             chunks.append(chunk)

@@ -1,0 +1,11 @@
+"""Whatever the quick config reader accepts, tomllib reads the same."""
+
+import tomllib
+
+from arcfilter.config.plain_toml import read_plain_toml
+
+
+def check(data):
+    text = data.decode("utf-8", "replace")
+    if (plain := read_plain_toml(text)) is not None:
+        assert repr(plain) == repr(tomllib.loads(text))  # as text, since 1 == 1.0 == True

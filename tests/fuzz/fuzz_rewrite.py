@@ -1,0 +1,38 @@
+"""Tagging changes nothing but verdict headers, and leaves no forged one."""
+
+from arcfilter.config.schema import Config
+from arcfilter.filter.headers import incumbent_verdict, read_own_verdict, verdict_headers
+from arcfilter.filter.rewrite import tag_message
+from tests.support.verdicts import verdict_fields, verdict_of, without_verdicts
+
+PLAIN = Config()
+TAGGING = Config({"headers": {"subject_tag": "[SPAM]"}})
+VERDICT = verdict_of(9)
+OURS = [f"{name}: {value}".encode() for name, value in verdict_headers(VERDICT, PLAIN)]
+
+
+def check(raw):
+    stripped, tagged = tag_message(raw, None, PLAIN), tag_message(raw, VERDICT, PLAIN)
+    assert all(line in tagged for line in OURS)
+    if b"\r" in raw.rstrip(b"\r\n") + b"\r" * (b"\n" not in raw) and b"\n" not in raw.rstrip(
+        b"\r\n"
+    ):
+        # CR may be the line end here, which the reference does not know of.
+        assert len(stripped) <= len(raw)
+        assert stripped == raw or b"x-" in raw.lower()
+        return
+    assert stripped == without_verdicts(raw)
+    assert verdict_fields(tagged) == OURS
+    assert (read_own_verdict(tagged), incumbent_verdict(stripped)) == (True, None)
+    if without_verdicts(tagged) != stripped:
+        # Only indented text with no line end after it needs an empty line to set it apart.
+        assert not raw.endswith(b"\n")
+        assert len(without_verdicts(tagged)) - len(stripped) in (1, 2)
+        assert without_verdicts(tagged).split() == stripped.split()
+    with_subject = tag_message(raw, VERDICT, TAGGING)
+    assert _untagged(with_subject) == _untagged(tagged)
+    assert with_subject.count(b"\n") == tagged.count(b"\n")
+
+
+def _untagged(raw):
+    return raw.replace(b"[SPAM]", b"").replace(b" ", b"")

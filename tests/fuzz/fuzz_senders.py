@@ -1,0 +1,36 @@
+"""Any From or Authentication-Results value is read, and no name or comment passes for syntax."""
+
+import ipaddress
+
+from arcfilter.config.filtering import Senders
+from arcfilter.config.networks import parse_network
+from arcfilter.filter.addresses import parse_addresses
+from arcfilter.filter.authentication import is_verified
+from arcfilter.filter.lists import list_rule
+
+SITE = "mx.example.test"
+SENDERS = Senders({"authserv_id": SITE, "allow": ["example.org"], "block": ["example.net"]})
+
+
+def check(data):
+    text = data.decode("utf-8", "replace")
+    escaped = "".join("\\" + c if c in '\\"()' else c for c in text)
+    for hidden in (f'"{escaped}"', f"({escaped})"):
+        assert parse_addresses(f"{hidden} <eve@example.net>") == ["eve@example.net"]
+        assert not is_verified("example.org", [f"{SITE}; dkim=fail reason={hidden}"], SITE)
+    for address in filter(None, parse_addresses(text)):
+        assert address.rpartition("@")[2].isascii()
+    results = f"Authentication-Results: {SITE}; ".encode()
+    if list_rule(results + data + b"\nFrom: ann@example.org\n", SENDERS) == "allow":
+        assert b"pass" in data.translate(None, b'\\"\r\n').lower()
+    _check_network(text)
+
+
+def _check_network(text):
+    try:
+        found = parse_network(text)
+    except ValueError:
+        return
+    network = ipaddress.ip_network(text.replace("[", "").replace("]", ""))
+    first = network[0] if network.version == 6 else ipaddress.ip_address(f"::ffff:{network[0]}")
+    assert found == range(int(first), int(first) + network.num_addresses)
