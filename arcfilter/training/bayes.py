@@ -15,6 +15,9 @@ from arcfilter.training.dataset import Bools, Floats
 from arcfilter.training.selection import Selection, split_by_class
 from arcfilter.training.tables import linear_member, quantise
 
+# A member that repeats the last one's mistakes has an error of exactly 1/2, but for rounding.
+_CHANCE = 0.5 - 1e-9
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -49,7 +52,7 @@ def earned_vote(error: float, messages: int) -> float:
     # A member with no mistakes would get an infinite vote and silence the rest,
     # so it is charged with half a mistake.
     error = error or 0.5 / messages
-    return math.log((1 - error) / error) if error < 0.5 else 0.0
+    return math.log((1 - error) / error) if error < _CHANCE else 0.0
 
 
 def _log_ratio(ham_and_spam: Floats) -> Floats:

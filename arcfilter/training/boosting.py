@@ -28,13 +28,14 @@ class AdaBoost:
     def update(self, wrong: Bools) -> float | None:
         # The paper prints d(n) = 1 for a right answer; it is 1 for a wrong one.
         error = float(self.probabilities[wrong].sum())
-        if 0 < error < 0.5:
+        vote = earned_vote(error, len(wrong))
+        if error and vote:
             grown = np.where(wrong, (1 - error) / error, 1.0) * self.probabilities
             self.probabilities = grown / grown.sum()
         else:
             # β is infinite or at most 1. The paper is silent, so start afresh.
             self.probabilities = self._start
-        return earned_vote(error, len(wrong)) or None
+        return vote or None
 
 
 class ArcX4:

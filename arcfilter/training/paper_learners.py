@@ -16,6 +16,9 @@ from arcfilter.training.selection import Selection, select_features
 from arcfilter.training.settings import Settings
 
 DEFAULT_FEATURES = 700  # M: the top of the arcing paper's range
+# A table sees about a dozen features, and most of a dozen drawn from 700 are absent from any one
+# message. On Ling-Spam, M = 50, 200 and 700 miss 138, 275 and 377 spams and flag 4, 1 and 0 hams.
+DEFAULT_TABLE_FEATURES = 50
 DEFAULT_MEMBERS = 15  # K: the arcing paper's
 DEFAULT_COMBINE = {
     "nb": "product",  # of one member: its log odds
@@ -31,8 +34,13 @@ DEFAULT_COMBINE = {
 def fit(
     dataset: Dataset, settings: Settings, rng: np.random.Generator, executor: Executor
 ) -> Ensemble:
-    selection = select_features(dataset, settings.features or DEFAULT_FEATURES)
+    selection = select_features(dataset, feature_count(settings))
     return fit_selection(selection, settings, rng, executor)
+
+
+def feature_count(settings: Settings) -> int:
+    default = DEFAULT_TABLE_FEATURES if _has_tables(settings) else DEFAULT_FEATURES
+    return settings.features or default
 
 
 def fit_selection(
@@ -59,7 +67,7 @@ def _fit_members(
     if learner == "nb":
         everything = [sampling.Sample("naive Bayes")]
         return sampling.fit_samples(selection, everything, fit_bayes, cost, InlineExecutor())
-    tables = learner == "subspace" and settings.member_kind == "table"
+    tables = _has_tables(settings)
     if learner == "bagging":
         samples = sampling.bags(len(selection), count, settings.replacement, rng)
     elif learner == "partition":
@@ -68,6 +76,10 @@ def _fit_members(
         samples = sampling.subspaces(len(selection.keys), _width(selection, tables), count, rng)
     fitter = fit_table if tables else fit_bayes
     return sampling.fit_samples(selection, samples, fitter, cost, executor)
+
+
+def _has_tables(settings: Settings) -> bool:
+    return settings.learner == "subspace" and settings.member_kind == "table"
 
 
 def _width(selection: Selection, tables: bool) -> int:

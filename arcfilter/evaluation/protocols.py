@@ -1,0 +1,138 @@
+"""Decide which messages train and which are tested. No message is tested twice.
+
+Raises SourceError, before anything is trained, if the mail cannot be split as asked.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from arcfilter.errors import SourceError
+from arcfilter.evaluation.duplicates import NEARLY_THE_SAME, group_duplicates
+from arcfilter.training.dataset import Bools, Dataset, Indices
+
+PROTOCOLS = ("cv", "time", "nightly")
+DEFAULT_FOLDS = 10
+LEAST_TO_TRAIN = 2  # of each class, so that one can be held out to set a threshold
+FIRST_NIGHT = 1000  # messages that are there before the first retraining
+BLOCK = 200  # messages a night, as far as that makes FEWEST_NIGHTS to MOST_NIGHTS
+FEWEST_NIGHTS, MOST_NIGHTS = 10, 30
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: Indices
+    test: Indices
+
+
+@dataclass(frozen=True)
+class Split:
+    protocol: str
+    folds: list[Fold]
+    description: str
+
+    @property
+    def tested(self) -> Indices:
+        """The rows of the dataset, in the order in which results hold them."""
+        return np.concatenate([fold.test for fold in self.folds])
+
+    @property
+    def fold_of(self) -> Indices:
+        """The fold of each tested row."""
+        return np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
+
+
+def split_mail(
+    protocol: str, dataset: Dataset, parts: Indices | None, count: int | None, seed: int
+) -> Split:
+    """`parts` are Ling-Spam's own folds; `count` is the number of folds or nights, if chosen."""
+    if protocol == "time":
+        split = _by_time(dataset.spam)
+    elif protocol == "nightly":
+        split = _by_night(dataset.spam, count)
+    elif parts is not None and count is None:
+        folds = _leave_out_each(parts)
+        split = Split("cv", folds, f"cross-validation on Ling-Spam's own {len(folds)} parts")
+    else:
+        split = _stratified(dataset, count or DEFAULT_FOLDS, seed)
+    _check(split, dataset.spam)
+    return split
+
+
+def _by_time(spam: Bools) -> Split:
+    rows, half = np.arange(len(spam)), len(spam) // 2
+    description = f"trained on the earlier {half:,} messages, tested on the later"
+    return Split("time", [Fold(rows[:half], rows[half:])], description)
+
+
+def _by_night(spam: Bools, count: int | None) -> Split:
+    rows = np.arange(len(spam))
+    enough = np.minimum(np.cumsum(spam), np.cumsum(~spam)) >= LEAST_TO_TRAIN
+    # Wait for the first of each class, as a site would, but leave something to test.
+    start = min(max(min(FIRST_NIGHT, len(spam) // 2), int(np.argmax(enough)) + 1), len(spam) - 1)
+    rest = len(spam) - start
+    if count is None:
+        block = min(max(BLOCK, math.ceil(rest / MOST_NIGHTS)), math.ceil(rest / FEWEST_NIGHTS))
+        cuts = [*range(start, len(spam), block), len(spam)]
+    elif count > rest:
+        raise SourceError(f"{rest} messages are too few for {count} nights; give fewer --folds")
+    else:
+        cuts = [start + rest * night // count for night in range(count + 1)]
+    folds = [Fold(rows[:first], rows[first:last]) for first, last in pairwise(cuts)]
+    description = (
+        f"after the first {start:,} messages, {len(folds)} blocks of about "
+        f"{len(folds[0].test):,}, each tested after training on all before it"
+    )
+    return Split("nightly", folds, description)
+
+
+def _stratified(dataset: Dataset, count: int, seed: int) -> Split:
+    # Mail made from one template is all nearly the same; then only exact copies can stay together.
+    for likeness, kept in ((NEARLY_THE_SAME, "near-duplicates"), (1.0, "identical texts")):
+        groups = group_duplicates(dataset, likeness)
+        ham, spam = (len(np.unique(groups[rows])) for rows in (~dataset.spam, dataset.spam))
+        if min(ham, spam) >= count:
+            folds = _leave_out_each(_deal(groups, dataset.spam, count, seed))
+            description = f"{len(folds)}-fold stratified cross-validation, {kept} in one fold"
+            return Split("cv", folds, description)
+    fewer = f", or --folds {min(ham, spam)}" if min(ham, spam) > LEAST_TO_TRAIN else ""
+    raise SourceError(
+        f"{count} folds need {count} different messages of each class, but there are {ham} ham "
+        f"and {spam} spam; give more mail{fewer}"
+    )
+
+
+def _deal(groups: Indices, spam: Bools, count: int, seed: int) -> Indices:
+    """Each group, largest first, goes to the fold that has least of its class."""
+    sizes = np.column_stack([np.bincount(groups, rows) for rows in (~spam, spam)])
+    shuffled = np.random.default_rng(seed).permutation(len(sizes))
+    held = np.zeros((count, 2))
+    fold_of = np.zeros(len(sizes), np.intp)
+    for group in shuffled[np.argsort(-sizes.sum(axis=1)[shuffled], kind="stable")]:
+        fold_of[group] = fold = np.argmin(held[:, np.argmax(sizes[group])])
+        held[fold] += sizes[group]
+    return fold_of[groups]
+
+
+def _leave_out_each(parts: Indices) -> list[Fold]:
+    return [
+        Fold(np.flatnonzero(parts != part), np.flatnonzero(parts == part))
+        for part in np.unique(parts)
+    ]
+
+
+def _check(split: Split, spam: Bools) -> None:
+    remedy = "give more mail"
+    if split.protocol != "cv":
+        remedy = "give mail whose ham and spam span the same dates, or use --protocol cv"
+    for name, rows in (("ham", ~spam), ("spam", spam)):
+        least = min(int(rows[fold.train].sum()) for fold in split.folds)
+        if least < LEAST_TO_TRAIN:
+            raise SourceError(
+                f"--protocol {split.protocol} leaves {least} {name} to train on, and "
+                f"{LEAST_TO_TRAIN} are the least; {remedy}"
+            )
+        if not rows[split.tested].any():
+            raise SourceError(f"--protocol {split.protocol} leaves no {name} to test; {remedy}")

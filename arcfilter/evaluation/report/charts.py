@@ -1,0 +1,134 @@
+"""Numbers in, SVG out. The only file that knows matplotlib; no text from mail ever reaches it."""
+
+import io
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+
+from arcfilter.training.dataset import Bools, Floats
+
+# Safe for colour-blind readers. The paper draws naive Bayes blue, Arc-x4 red and AdaBoost black.
+COLOURS = {
+    "arc": "#009e73",
+    "nb": "#0072b2",
+    "adaboost": "#222222",
+    "adaboost-reweight": "#8c8c8c",
+    "arc-x4": "#d55e00",
+    "bagging": "#56b4e9",
+    "partition": "#cc79a7",
+    "subspace": "#e69f00",
+}
+DASHES = ("-", "--", ":", "-.")
+_HAM, _SPAM, _INK, _GRID = "#0072b2", "#d55e00", "#222222", "#e4e4e4"
+_INCHES = (5.2, 3.7)  # small, so that the lettering can still be read on a phone
+_BINS = 41
+
+
+@dataclass(frozen=True)
+class Line:
+    """With no `x`, a level line at the one value in `y`. `band` is shaded behind it."""
+
+    label: str
+    colour: str
+    x: Sequence[float]
+    y: Sequence[float]
+    dashes: str = "-"
+    band: tuple[Sequence[float], Sequence[float]] | None = None
+
+
+def line_chart(
+    lines: Sequence[Line], x_label: str, y_label: str, inches: tuple[float, float] = _INCHES
+) -> bytes:
+    figure, axes = _canvas(x_label, y_label, inches)
+    for line in lines:
+        _draw_line(axes, line)
+    axes.set_ylim(0, axes.get_ylim()[1] * 1.04)
+    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    return _svg(figure, len(lines))
+
+
+def roc_chart(lines: Sequence[Line], marks: Sequence[Line], least: tuple[float, float]) -> bytes:
+    """Percentages on log axes, where zero has no place: it is drawn at the edge, `least`."""
+    figure, axes = _canvas("ham called spam (%)", "spam missed (%)")
+    for line in lines:
+        x, y = np.maximum(line.x, least[0]), np.maximum(line.y, least[1])
+        axes.plot(x, y, color=line.colour, linewidth=1.5, label=line.label)
+    for mark in marks:
+        x, y = np.maximum(mark.x, least[0]), np.maximum(mark.y, least[1])
+        axes.plot(x, y, "o", color=mark.colour, markeredgecolor="white", markersize=8, zorder=3)
+    axes.set(xscale="log", yscale="log", xlim=(least[0] * 0.8, 120), ylim=(least[1] * 0.8, 120))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axis.set_minor_formatter(NullFormatter())
+    return _svg(figure, len(lines))
+
+
+def histogram(margins: Floats, spam: Bools) -> bytes:
+    figure, axes = _canvas("score less threshold", "messages")
+    edges = _bin_edges(margins)
+    for label, colour, rows in (("ham", _HAM, ~spam), ("spam", _SPAM, spam)):
+        # Negated, so that a bin holds its upper edge: a score on the threshold is ham.
+        counts = np.histogram(-np.clip(margins[rows], edges[0], edges[-1]), -edges[::-1])[0][::-1]
+        axes.stairs(counts, edges, fill=True, color=colour, alpha=0.55, label=label)
+    axes.axvline(0, color=_INK, linestyle="--", linewidth=1.2, label="threshold")
+    axes.set_yscale("log")
+    axes.set_ylim(0.6, max(axes.get_ylim()[1], 12))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
+    axes.yaxis.set_minor_formatter(NullFormatter())
+    return _svg(figure, 3)
+
+
+def _bin_edges(margins: Floats) -> Floats:
+    """Zero is an edge. The farthest hundredth at each end goes into the outer bins."""
+    low, high = np.quantile(margins, [0.01, 0.99])
+    low, high = min(low, 0.0), max(high, 0.0)
+    width = float(high - low) / _BINS or 1.0
+    return np.arange(math.ceil(low / width) - 1, math.floor(high / width) + 2) * width
+
+
+def _draw_line(axes: Axes, line: Line) -> None:
+    y = np.array(line.y)
+    finite = np.where(np.isfinite(y), y, np.nan)
+    across, top = axes.get_yaxis_transform(), axes.get_xaxis_transform()
+    label = line.label if np.isfinite(y).all() else f"{line.label} (▲ infinite)"
+    if line.x:
+        axes.plot(line.x, finite, line.dashes, color=line.colour, marker=".", label=label)
+        beyond = np.array(line.x)[np.isinf(y)]
+        axes.plot(
+            beyond, np.ones(len(beyond)), "^", color=line.colour, transform=top, clip_on=False
+        )
+        axes.update_datalim([(x, 0) for x in line.x])
+    elif np.isfinite(y[0]):
+        axes.plot([0, 1], [y[0], y[0]], "--", color=line.colour, transform=across, label=label)
+    else:
+        axes.plot([0, 1], [1, 1], "--^", color=line.colour, transform=axes.transAxes, label=label)
+    if line.band:
+        axes.fill_between(line.x, *line.band, color=line.colour, alpha=0.13, linewidth=0)
+    axes.autoscale_view()
+
+
+def _canvas(
+    x_label: str, y_label: str, inches: tuple[float, float] = _INCHES
+) -> tuple[Figure, Axes]:
+    figure = Figure(inches, layout="constrained", facecolor="white")
+    axes = figure.add_subplot(xlabel=x_label, ylabel=y_label, axisbelow=True)
+    axes.grid(color=_GRID)
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def _svg(figure: Figure, entries: int) -> bytes:
+    longest = max(map(len, figure.axes[0].get_legend_handles_labels()[1]))
+    columns = min(entries, 3, max(1, int(figure.get_figwidth() * 13) // (longest + 6)))
+    figure.legend(loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
+    svg = io.BytesIO()
+    # A fixed salt and no date, so that the same results give the same bytes.
+    with matplotlib.rc_context({"svg.hashsalt": "arcfilter", "svg.fonttype": "path"}):
+        figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator")))
+    return svg.getvalue()
