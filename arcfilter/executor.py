@@ -3,6 +3,8 @@
 import multiprocessing
 import os
 import signal
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
@@ -50,7 +52,7 @@ class ProcessExecutor:
         self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> Iterator[Result]:
         context = multiprocessing.get_context("fork")
-        pool = ProcessPoolExecutor(self._jobs, context, _adopt, (function, shared))
+        pool = ProcessPoolExecutor(self._jobs, context, _adopt, (function, shared, os.getpid()))
         pending: deque[Future[Result]] = deque()
         try:
             for item in items:
@@ -89,9 +91,17 @@ def _usable_cores() -> int:
 _task: list[Any] = []
 
 
-def _adopt(function: Callable[..., object], shared: object) -> None:
+def _adopt(function: Callable[..., object], shared: object, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent reports Ctrl-C, once
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
     _task[:] = function, shared
+
+
+def _end_with(parent: int) -> None:
+    """A worker whose parent was killed would wait for work for ever, holding its pipes open."""
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    os._exit(1)
 
 
 def _run(item: object) -> Any:

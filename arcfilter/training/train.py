@@ -24,6 +24,7 @@ from arcfilter.version import VERSION
 
 INNER_FOLDS = 4
 LEAST_TO_ACT = 200  # messages of each class, below which a model only tags
+LINGSPAM_ONLY = "it was trained on Ling-Spam alone, which is not like anyone's mail"
 
 
 @dataclass(frozen=True)

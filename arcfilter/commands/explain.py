@@ -1,0 +1,105 @@
+"""Show why one message got its verdict: each member's vote and the deciding features."""
+
+import argparse
+import json
+import sys
+
+from arcfilter.commands.options import add_json_option, add_model_option, whole_number
+from arcfilter.config.schema import Config
+from arcfilter.errors import UsageError
+from arcfilter.filter.pipeline import judge
+from arcfilter.filter.verdict import Verdict
+from arcfilter.mail.message import read_message, visible_text
+from arcfilter.model.evidence import Explanation, explain
+from arcfilter.model.model import Model
+from arcfilter.model_file import load_model
+from arcfilter.printable import printable
+from arcfilter.stores.stored import read_file
+
+EXAMPLE = "arcfilter explain message.eml"
+_RULES = {
+    "gtube": "it holds the GTUBE test string",
+    "allow": "its sender is on the allow list",
+    "block": "its sender is on the block list",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", nargs="?", help="the message (default: stdin)")
+    add_model_option(parser)
+    parser.add_argument(
+        "--top",
+        metavar="N",
+        type=whole_number(1),
+        default=15,
+        help="features to list (default: 15; JSON has all)",
+    )
+    add_json_option(parser)
+
+
+def run(args: argparse.Namespace, config: Config) -> int:
+    model = load_model(args.model or config.model)
+    raw = _read(args.file)
+    verdict, message = judge(raw, model, config), read_message(raw)
+    assert verdict is not None  # there is always one when there is a model
+    explanation = explain(model, message)
+    evidence = explanation.evidence
+    if rest := verdict.score - explanation.score:
+        evidence = sorted([(f"(rule: {verdict.rule})", rest), *evidence], key=lambda e: -abs(e[1]))
+    if args.json:
+        fields = {
+            "spam": verdict.spam,
+            "score": verdict.score,
+            "probability": verdict.probability,
+            "threshold": model.threshold,
+            "points": verdict.points,
+            "rule": verdict.rule,
+            "model": model.id,
+            "text": visible_text(message),
+            "evidence": [{"feature": name, "weight": weight} for name, weight in evidence],
+            "members": [vars(vote) for vote in explanation.votes],
+            "defects": message.defects,
+        }
+        print(json.dumps(fields))
+    else:
+        print(*_verdict_lines(verdict, model), *_vote_lines(explanation), sep="\n")
+        print(*_evidence_lines(evidence, args.top, verdict.score), sep="\n")
+    return 0
+
+
+def _read(path: str | None) -> bytes:
+    if path is None or path == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise UsageError("no message to explain; name a file, or pipe one in")
+        return sys.stdin.buffer.read()
+    return read_file(path)
+
+
+def _verdict_lines(verdict: Verdict, model: Model) -> list[str]:
+    reason = _RULES.get(verdict.rule) or (
+        f"its score, {verdict.score:.3f}, is {'above' if verdict.spam else 'not above'} "
+        f"the threshold, {model.threshold:.3f}"
+    )
+    return [
+        f"{'Spam' if verdict.spam else 'Ham'}: {reason}.",
+        f"Chance of spam {verdict.probability:.1%}; {verdict.points:.1f} points of the 5.0 required;"
+        f" model {model.id}{' (the starter)' if model.starter else ''}.",
+    ]
+
+
+def _vote_lines(explanation: Explanation) -> list[str]:
+    lines = ["", "Each member's vote:"]
+    for vote in explanation.votes:
+        side = "says spam" if vote.margin > 0 else "says ham" if vote.margin else "has no view"
+        lines.append(f"  {vote.contribution:+9.3f}  {printable(vote.member)} {side}")
+    return lines
+
+
+def _evidence_lines(evidence: list[tuple[str, float]], top: int, score: float) -> list[str]:
+    lines = ["", "What decided it (+ speaks for spam, - for ham):"]
+    lines += [f"  {weight:+9.3f}  {printable(name, 70)}" for name, weight in evidence[:top]]
+    if rest := evidence[top:]:
+        lines.append(
+            f"  {sum(weight for _, weight in rest):+9.3f}  ({len(rest):,} weaker features)"
+        )
+    return [*lines, f"  {score:+9.3f}  in all"]

@@ -1,0 +1,84 @@
+"""Build a model from labelled mail, and write it atomically.
+
+The threshold is set on mail that the members did not see, so that no more than --max-fp of good
+mail is called spam.
+"""
+
+import argparse
+import json
+import os
+import sys
+
+from arcfilter.commands.learner_options import add_learner_options, feature_set_for, settings_from
+from arcfilter.commands.options import add_executor_options, add_json_option
+from arcfilter.commands.source_options import add_source_options, sources_from
+from arcfilter.commands.source_report import describe_corpus
+from arcfilter.config.schema import Config
+from arcfilter.errors import ModelError, UsageError
+from arcfilter.executor import open_executor
+from arcfilter.model_file import save_model
+from arcfilter.printable import printable
+from arcfilter.training.corpus import Corpus, load_corpus, require_both_classes
+from arcfilter.training.summary import describe_training, training_fields
+from arcfilter.training.train import LINGSPAM_ONLY, train_model
+
+EXAMPLE = "arcfilter train --maildir ~/Maildir --model ~/mail.model"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_source_options(parser)
+    parser.add_argument("--model", metavar="FILE", help="where to write it (default: the config's)")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="show each folder's role and count; write nothing"
+    )
+    add_json_option(parser)
+    add_executor_options(parser)
+    add_learner_options(parser)
+
+
+def run(args: argparse.Namespace, config: Config) -> int:
+    settings, sources = settings_from(args, config), sources_from(args, config)
+    if not sources:
+        raise UsageError("no mail to learn from; give --maildir, --ham and --spam, or --index")
+    path = args.model or config.model
+    if not args.dry_run:
+        _check_destination(path)
+    feature_set = feature_set_for(settings.learner, args.feature_set, sources.lingspam_only)
+    with open_executor(args.jobs, args.scheduler) as executor:
+        corpus = load_corpus(sources, feature_set, executor)
+        # With --json, stdout holds the one object alone.
+        summary = sys.stderr if args.json else sys.stdout
+        print(*describe_corpus(corpus, folders=args.dry_run), sep="\n", file=summary, flush=True)
+        require_both_classes(corpus)
+        fields = _corpus_fields(corpus)
+        if not args.dry_run:
+            tag_only = LINGSPAM_ONLY if corpus.lingspam_only else ""
+            training = train_model(corpus.dataset, settings, executor, tag_only)
+            model_id, size = save_model(training.model, path).id, os.path.getsize(path)
+            print(*describe_training(training, settings), sep="\n", file=summary)
+            print(f"Wrote {printable(path)}: model {model_id}, {size / 1e6:.2f} MB.", file=summary)
+            fields |= {"model": model_id, "bytes": size, **training_fields(training)}
+    if args.json:
+        print(json.dumps(fields))
+    return 0
+
+
+def _check_destination(path: str) -> None:
+    """Fail before the long work, not after it."""
+    if not path:
+        raise UsageError(
+            "nowhere to write the model; give --model FILE, or set model in the config"
+        )
+    folder = os.path.dirname(os.path.abspath(path))
+    if os.path.isdir(path):
+        raise ModelError(f"{path} is a folder; give --model the name of a file")
+    if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
+        raise ModelError(
+            f"cannot write the model {path}: {folder} is not a writable folder; "
+            "create it, or name another --model"
+        )
+
+
+def _corpus_fields(corpus: Corpus) -> dict[str, object]:
+    spam = int(corpus.dataset.spam.sum())
+    return {"ham": len(corpus.dataset) - spam, "spam": spam, "skipped": dict(corpus.skipped)}
