@@ -1,5 +1,184 @@
-/* The mail reader's loops. */
+/* Find header blocks and MIME delimiters. Twin: mail/lines_twin.py, which states the contracts.
+ *
+ * These loops build Python objects as they go and take microseconds, so they keep the GIL.
+ */
 
-#include "kernel.h"
+#include "mail.h"
 
-PyMethodDef mail_methods[] = {{NULL, NULL, 0, NULL}};
+static bool is_blank(byte c) { return c == ' ' || c == '\t'; }
+
+static const byte *next_line(const byte *at, const byte *end)
+{
+    at = find_byte(at, end, '\n');
+    return at < end ? at + 1 : end;
+}
+
+static const byte *skip_bom(const byte *at, const byte *end)
+{
+    return starts_with(at, end, "\xef\xbb\xbf") ? at + 3 : at;
+}
+
+/* The size of the LF, CRLF or CRCRLF at `at`, or zero. */
+static int line_end_size(const byte *at, const byte *end)
+{
+    int size = 0;
+    while (size < 2 && at + size < end && at[size] == '\r')
+        size++;
+    return at + size < end && at[size] == '\n' ? size + 1 : 0;
+}
+
+/* Where the value starts, or NULL if the line is no header. */
+static const byte *read_field_name(const byte *at, const byte *end, Span *name)
+{
+    name->at = at = skip_bom(at, end);
+    while (at < end && *at > ' ' && *at < 127 && *at != ':')
+        at++;
+    name->end = at;
+    while (at < end && is_blank(*at))
+        at++;
+    return name->at < name->end && at < end && *at == ':' ? at + 1 : NULL;
+}
+
+static bool is_envelope(const byte *at, const byte *end)
+{
+    at = skip_bom(at, end);
+    while (at < end && *at == '>')
+        at++;
+    return starts_with(at, end, "From ");
+}
+
+typedef struct {
+    PyObject *headers, *kept;
+    Py_ssize_t max_count, max_bytes;
+    byte *scratch; /* max_bytes long */
+} Fields;
+
+static PyObject *unfold(Fields *fields, Span value)
+{
+    byte *out = fields->scratch;
+    Py_ssize_t size = 0;
+    for (const byte *at = value.at; at < value.end && size < fields->max_bytes; at++) {
+        byte c = *at;
+        if (c <= ' ') {
+            if (c == '\0' || line_end_size(at, value.end))
+                continue;
+            c = c == '\r' ? ' ' : c;
+            if (size == 0 && is_blank(c))
+                continue;
+        }
+        out[size++] = c;
+    }
+    while (size && is_blank(out[size - 1]))
+        size--;
+    return PyBytes_FromStringAndSize((char *)out, size);
+}
+
+/* Negative on failure. */
+static int add_field(Fields *fields, Span name, Span value)
+{
+    Py_ssize_t size = Py_MIN(name.end - name.at, fields->max_bytes);
+    for (Py_ssize_t i = 0; i < size; i++)
+        fields->scratch[i] = lower(name.at[i]);
+    PyObject *key = PyUnicode_DecodeASCII((char *)fields->scratch, size, NULL);
+    if (!key)
+        return -1;
+    bool has_room = PyDict_Size(fields->headers) < fields->max_count;
+    int status = has_room ? 1 : PySet_Contains(fields->kept, key);
+    if (status > 0 && (status = PyDict_Contains(fields->headers, key)) == 0) {
+        PyObject *unfolded = unfold(fields, value);
+        status = unfolded ? PyDict_SetItem(fields->headers, key, unfolded) : -1;
+        Py_XDECREF(unfolded);
+    }
+    Py_DECREF(key);
+    return status;
+}
+
+/* Where the body starts, or NULL on failure. */
+static const byte *read_fields(Fields *fields, const byte *start, const byte *end, bool in_part)
+{
+    const byte *at = start;
+    while (!(in_part && starts_with(at, end, "--"))) {
+        Span name, value;
+        if ((value.at = read_field_name(at, end, &name))) {
+            do
+                at = next_line(at, end);
+            while (at < end && is_blank(*at));
+            value.end = at;
+            if (add_field(fields, name, value) < 0)
+                return NULL;
+        } else if (is_envelope(at, end) && (read_field_name(next_line(at, end), end, &name) ||
+                                            (at == start && !in_part))) {
+            at = next_line(at, end);
+        } else {
+            break;
+        }
+    }
+    return at + line_end_size(at, end);
+}
+
+static PyObject *scan_headers(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const byte *data;
+    Py_ssize_t size, start, end;
+    int in_part;
+    Fields fields;
+    if (!PyArg_ParseTuple(args, "y#nnpOnn", &data, &size, &start, &end, &in_part, &fields.kept,
+                          &fields.max_count, &fields.max_bytes))
+        return NULL;
+    if (start < 0 || start > end || end > size || fields.max_bytes < 0)
+        return PyErr_Format(PyExc_ValueError, "an offset or a limit is out of range");
+    if (!(fields.scratch = PyMem_Malloc(fields.max_bytes)))
+        return PyErr_NoMemory();
+    fields.headers = PyDict_New();
+    const byte *body = fields.headers ? read_fields(&fields, data + start, data + end, in_part) : NULL;
+    PyMem_Free(fields.scratch);
+    PyObject *result = body ? Py_BuildValue("On", fields.headers, (Py_ssize_t)(body - data)) : NULL;
+    Py_XDECREF(fields.headers);
+    return result;
+}
+
+/* A borrowed reference, or NULL. */
+static PyObject *find_level(PyObject *boundaries, const byte *at, const byte *end)
+{
+    PyObject *name = PyBytes_FromStringAndSize((const char *)at, end - at);
+    PyObject *level = name ? PyDict_GetItemWithError(boundaries, name) : NULL;
+    Py_XDECREF(name);
+    return level;
+}
+
+static PyObject *find_delimiter(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const byte *body;
+    Py_ssize_t size, start;
+    PyObject *boundaries;
+    if (!PyArg_ParseTuple(args, "y#nO!", &body, &size, &start, &PyDict_Type, &boundaries))
+        return NULL;
+    if (start < 0 || start > size)
+        return PyErr_Format(PyExc_ValueError, "the offset is out of range");
+    const byte *end = body + size;
+    for (const byte *at = body + start; at < end; at = next_line(at, end)) {
+        if (!starts_with(at, end, "--"))
+            continue;
+        const byte *name = at + 2, *stop = find_byte(at, end, '\n');
+        while (stop > name && is_blank(stop[-1]))
+            stop--;
+        PyObject *level = find_level(boundaries, name, stop);
+        bool closes = !level && stop - name >= 2 && starts_with(stop - 2, end, "--");
+        if (closes && !PyErr_Occurred())
+            level = find_level(boundaries, name, stop - 2);
+        if (level)
+            return Py_BuildValue("nnOO", (Py_ssize_t)(at - body),
+                                 (Py_ssize_t)(next_line(at, end) - body), level,
+                                 closes ? Py_True : Py_False);
+        if (PyErr_Occurred())
+            return NULL;
+    }
+    return Py_BuildValue("nniO", size, size, -1, Py_True);
+}
+
+PyMethodDef mail_methods[] = {
+    {"scan_headers", scan_headers, METH_VARARGS, "Split a header block from its body."},
+    {"find_delimiter", find_delimiter, METH_VARARGS, "Find the next MIME delimiter line."},
+    {"scan_html", scan_html, METH_VARARGS, "Take the text, links and markup from HTML."},
+    {NULL, NULL, 0, NULL},
+};

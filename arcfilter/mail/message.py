@@ -1,46 +1,142 @@
-"""Turn the bytes of one message into headers and decoded parts."""
+"""Turn the bytes of one message into headers and decoded parts.
 
+Accepts any bytes: damage is listed in Message.defects, never raised. Keeps within mail.limits.
+Line ends, mbox quoting, headers added on top and subject tags change neither the subject, the parts
+nor the defects. Does no I/O and knows nothing of tokens or scores.
+"""
+
+from arcfilter.mail import limits
+from arcfilter.mail.charsets import to_utf8
 from arcfilter.mail.content import Message, Part
 from arcfilter.mail.encoded_words import decode_header
-from arcfilter.mail.headers import split_message
-from arcfilter.mail.normalise import normalise, unify
+from arcfilter.mail.headers import split_message, unix_body
+from arcfilter.mail.mime import Entity, list_leaves
+from arcfilter.mail.normalise import normalise, normalise_within, unify
 from arcfilter.mail.subject import strip_tags
+from arcfilter.mail.transfer import decode_body, decoded_size
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from arcfilter.mail.html import HtmlReader
+
+_HTML = frozenset(("text/html", "application/xhtml+xml", "text/x-amp-html"))
+# A multipart is a leaf only if it has no parts.
+_TEXT = ("text/", "multipart/", "message/", "application/xhtml+xml")
+_HTML_STARTS = (b"<html", b"<!doctype html", b"<head", b"<body")
+# This many texts at each end of a message have a full budget, however many lie between them.
+_FAVOURED = 2
 
 
 def read_message(raw: bytes) -> Message:
-    import email
-    import html
-    import re
-
-    headers, _ = split_message(raw)
-    parts = []
-    for leaf in email.message_from_bytes(raw.replace(b"\r\n", b"\n")).walk():
-        body = leaf.get_payload(decode=True)
-        if not isinstance(body, bytes):
-            continue
-        part = Part(leaf.get_content_type(), leaf.get_content_charset() or "")
-        part.encoding = str(leaf.get("content-transfer-encoding", "")).lower().strip()
-        part.filename = normalise(leaf.get_filename() or "")
-        parts.append(part)
-        if leaf.get_content_maintype() not in ("text", "multipart"):
-            part.size = len(body)
-            continue
-        try:
-            text = body.decode(part.charset or "utf-8")
-        except (LookupError, ValueError):
-            text = body.decode("latin-1")
-        if part.content_type == "text/html":
-            links = re.findall(r"""(?i)(?:href|src)=["']?([^\s"'>]+)""", text)
-            part.links = "\n".join(links).lower()
-            part.markup = " ".join(re.findall(r"<([a-zA-Z]+)", text)).lower()
-            text = html.unescape(re.sub(r"<[^<>]*>", " ", text))
-        part.text = normalise(text).strip()
-    subject = strip_tags(unify(decode_header(headers.get("subject", b""))))
-    return Message(headers, subject, parts, [])
+    headers, start = split_message(raw)
+    body = unix_body(raw, start)
+    if not body and _has_cr_line_ends(raw, start):
+        raw = unix_body(raw, 0)
+        headers, start = split_message(raw)
+        body = raw[start:]
+    defects: list[str] = []
+    parts = _read_parts(list_leaves(headers, body, defects), defects)
+    subject = _read_subject(headers.get("subject", b""), parts)
+    return Message(headers, subject, parts, sorted(set(defects)) if defects else defects)
 
 
 def visible_text(message: Message) -> str:
+    """The subject, each part's text and each file name, normalised, on lines of their own."""
     pieces = [normalise(message.subject)]
     for part in message.parts:
         pieces += part.text, part.filename
     return "\n".join(filter(None, pieces))
+
+
+def _has_cr_line_ends(raw: bytes, headers_end: int) -> bool:
+    """With the line ends of classic Mac OS, a whole message looks like one last header."""
+    tail = raw[max(0, headers_end - limits.MAX_BODY_BYTES) : headers_end].rstrip(b"\r\n")
+    return b"\r\r" in tail[tail.rfind(b"\n") + 1 :]
+
+
+def _read_subject(value: bytes, parts: list[Part]) -> str:
+    text = decode_header(value, "" if value.isascii() else _likely_charset(parts))
+    return strip_tags(unify(text))[: limits.MAX_SUBJECT_CHARS]
+
+
+def _likely_charset(parts: list[Part]) -> str:
+    """Clients read a raw 8-bit header in the charset of the body."""
+    return next((part.charset for part in parts if part.charset), "")
+
+
+def _read_parts(leaves: list[Entity], defects: list[str]) -> list[Part]:
+    parts = []
+    texts = []
+    named = []
+    html = None
+    for leaf in leaves:
+        part = Part(leaf.kind, leaf.charset, leaf.encoding)
+        parts.append(part)
+        if leaf.filename or leaf.subject:
+            named.append((part, leaf))
+        is_text = leaf.kind.startswith(_TEXT)
+        if leaf.filename or not is_text:
+            part.size = decoded_size(leaf.body, leaf.start, leaf.end, leaf.encoding)
+        if is_text and leaf.start < leaf.end:
+            text, is_html = _decode_leaf(leaf, part.charset, defects)
+            if is_html:
+                html = html or _html_reader()
+                text, part.links, part.markup = html.read(text)
+            texts.append((part, text))
+    _fill_texts(texts, defects)
+    if named:
+        _fill_names(named, parts)
+    return parts
+
+
+def _html_reader() -> "HtmlReader":
+    """Imported late, to spare plain mail the time that its tables take to build."""
+    from arcfilter.mail.html import HtmlReader
+
+    return HtmlReader()
+
+
+def _decode_leaf(leaf: Entity, charset: str, defects: list[str]) -> tuple[bytes, bool]:
+    """The content in UTF-8, and whether it is HTML."""
+    data = decode_body(leaf.body[leaf.start : leaf.end], leaf.encoding, defects)
+    is_html = leaf.kind in _HTML or (
+        leaf.kind.startswith("multipart/") and data[:200].lstrip().lower().startswith(_HTML_STARTS)
+    )
+    data = to_utf8(data, charset, defects, is_html)
+    if b"delsp" in leaf.parameters and leaf.parameters[b"delsp"].lower() == b"yes" and not is_html:
+        # RFC 3676: the space that ends a flowed line may stand in the middle of a word.
+        data = data.replace(b" \r\n", b"").replace(b" \n", b"")
+    return data, is_html
+
+
+def _fill_texts(texts: list[tuple[Part, bytes]], defects: list[str]) -> None:
+    between = texts[_FAVOURED:-_FAVOURED]
+    share = _fair_share([len(text) for _, text in between]) if between else 0
+    for index, (part, text) in enumerate(texts):
+        budget = share if _FAVOURED <= index < _FAVOURED + len(between) else limits.MAX_PART_CHARS
+        part.text = normalise_within(text, budget, defects)
+
+
+def _fair_share(sizes: list[int]) -> int:
+    """The largest budget for each text that keeps all of them within the total."""
+    room = limits.MAX_TEXT_CHARS
+    for done, size in enumerate(sorted(sizes)):
+        share = room // (len(sizes) - done)
+        if size > share:
+            return min(share, limits.MAX_PART_CHARS)
+        room -= size
+    return min(max(sizes), limits.MAX_PART_CHARS)
+
+
+def _fill_names(named: list[tuple[Part, Entity]], parts: list[Part]) -> None:
+    """Decode file names, and give each nested message its subject as text."""
+    charset = _likely_charset(parts)
+    room = limits.MAX_PART_HEADER_BYTES
+    for part, leaf in named[-limits.MAX_NAMES :]:
+        if leaf.filename:
+            name = decode_header(leaf.filename, part.charset or charset)
+            part.filename = " ".join(normalise(name).split())[-limits.MAX_NAME_CHARS :]
+        if leaf.subject:
+            subject = leaf.subject if room > 0 else leaf.subject[: limits.SHORT_HEADER_BYTES]
+            room -= len(subject)
+            part.text = normalise(_read_subject(subject, [Part("", charset)]))

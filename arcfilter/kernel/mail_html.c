@@ -1,0 +1,404 @@
+/* Scan HTML in one pass. Twin: mail/html_twin.py, which states the contract.
+ *
+ * The tables of tags, references and styles are Python's, so the scan keeps the GIL. Functions
+ * that return false or NULL have set an exception.
+ */
+
+#include "mail.h"
+
+/* As in mail/html_elements.py. */
+enum { STYLE = 1, CLASS = 2, ID = 3, ALT = 4, PLACE = 7 };
+enum { LINK = 1 << 3, PRESENTS = 1 << 4, SAYS_HIDDEN = 1 << 5, SETS_FONT = (TINY | CLEAR) << 8 };
+enum { MAX_VALUE_BYTES = 20, MAX_ATTRIBUTES = 32 };
+
+enum { CACHE_BITS = 6, MAX_LIMIT = 1 << 15 };
+
+/* A dict of names, with the latest answers kept so that few look-ups need a Python object. */
+typedef struct {
+    PyObject *dict;
+    struct {
+        Name name;
+        uint64_t value;
+    } cache[1 << CACHE_BITS];
+} Table;
+
+typedef struct {
+    Name name;
+    int role;
+    Span value;
+} Attribute;
+
+typedef struct {
+    Name name;
+    Span source, places[PLACE + 1];
+    int roles, count;
+} Tag;
+
+typedef struct {
+    const byte *end;
+    Table tags, attributes;
+    PyObject *entities, *styles;
+    int by_selector;
+    Py_ssize_t max_link_bytes;
+    Attribute listed[MAX_ATTRIBUTES];
+    Tree tree;
+    Text text, alt;
+    StringSet links, markup;
+    Buffer sheets, scratch;
+    bool hid, title_is_unclosed;
+} Scan;
+
+static bool look_up(Table *table, const Name *name, uint64_t *value)
+{
+    uint64_t word;
+    memcpy(&word, name->letters, sizeof word);
+    size_t slot = word * 0x9E3779B97F4A7C15u >> (64 - CACHE_BITS);
+    if (!same_name(&table->cache[slot].name, name)) {
+        PyObject *key = PyBytes_FromStringAndSize((const char *)name->letters, name->size);
+        PyObject *found = key ? PyDict_GetItemWithError(table->dict, key) : NULL;
+        Py_XDECREF(key);
+        table->cache[slot].name = *name;
+        table->cache[slot].value = found ? PyLong_AsUnsignedLongLong(found) : 0;
+        if (PyErr_Occurred())
+            return false;
+    }
+    *value = table->cache[slot].value;
+    return true;
+}
+
+static bool ends_name(byte c) { return c <= '>' && (c == '>' || c == '/' || is_html_space(c)); }
+
+static const byte *skip_spaces(const byte *at, const byte *end)
+{
+    while (at < end && is_html_space(*at))
+        at++;
+    return at;
+}
+
+/* The first byte belongs to the name whatever it is. */
+static const byte *read_name(const byte *at, const byte *end, Name *name, bool of_attribute)
+{
+    *name = (Name){{lower(*at++)}, 1};
+    for (; at < end && !ends_name(*at) && !(of_attribute && *at == '='); at++)
+        if (name->size < MAX_NAME_BYTES)
+            name->letters[name->size++] = lower(*at);
+    return at;
+}
+
+static const byte *read_value(const byte *at, const byte *end, Span *value)
+{
+    *value = (Span){at, at};
+    at = skip_spaces(at, end);
+    if (!starts_with(at, end, "="))
+        return at;
+    at = skip_spaces(at + 1, end);
+    if (at < end && (*at == '"' || *at == '\'')) {
+        *value = (Span){at + 1, find_byte(at + 1, end, *at)};
+        return value->end < end ? value->end + 1 : end;
+    }
+    for (value->at = at; at < end && *at != '>' && !is_html_space(*at);)
+        at++;
+    return value->end = at;
+}
+
+/* Returns the tag's ">", or the end of the data. */
+static const byte *read_attributes(Scan *scan, const byte *at, Tag *tag)
+{
+    for (;;) {
+        while (at < scan->end && (*at == '/' || is_html_space(*at)))
+            at++;
+        if (at == scan->end || *at == '>')
+            return at;
+        Attribute attribute;
+        uint64_t role;
+        at = read_name(at, scan->end, &attribute.name, true);
+        at = read_value(at, scan->end, &attribute.value);
+        if (!look_up(&scan->attributes, &attribute.name, &role))
+            return NULL;
+        tag->roles |= attribute.role = role & 0xFFFF;
+        if (!tag->places[role & PLACE].at)
+            tag->places[role & PLACE] = attribute.value;
+        if (tag->count < MAX_ATTRIBUTES)
+            scan->listed[tag->count++] = attribute;
+    }
+}
+
+static bool is_empty(Span span) { return span.at == span.end; }
+
+/* Point `text` at its unescaped form, which lasts until the scratch buffer's next use. */
+static bool resolve(Scan *scan, Span *text, bool in_attribute)
+{
+    if (find_byte(text->at, text->end, '&') == text->end)
+        return true;
+    scan->scratch.size = 0;
+    if (!unescape(&scan->scratch, *text, scan->entities, in_attribute))
+        return false;
+    *text = (Span){scan->scratch.data, scan->scratch.data + scan->scratch.size};
+    return true;
+}
+
+static bool add_text(Scan *scan, Span text, int state)
+{
+    if (is_empty(text) || (state && scan->hid))
+        return true;
+    if (!resolve(scan, &text, false))
+        return false;
+    if (state)
+        scan->hid = skip_spaces(text.at, text.end) < text.end;
+    else
+        text_add(&scan->text, text);
+    return true;
+}
+
+/* Negative on failure. */
+static int style_effect(Scan *scan, const Tag *tag)
+{
+    Span name = {tag->name.letters, tag->name.letters + tag->name.size};
+    Span selectors[] = {name, tag->places[CLASS], tag->places[ID]};
+    scan->scratch.size = 0;
+    for (int i = 0; i < 3; i++) {
+        if (scan->by_selector && !unescape(&scan->scratch, selectors[i], scan->entities, true))
+            return -1;
+        buffer_add(&scan->scratch, "", 1);
+    }
+    if (!unescape(&scan->scratch, tag->places[STYLE], scan->entities, true))
+        return -1;
+    PyObject *key = buffer_to_bytes(&scan->scratch);
+    PyObject *found = key ? PyObject_GetItem(scan->styles, key) : NULL;
+    long effect = found ? PyLong_AsLong(found) : 0;
+    Py_XDECREF(key);
+    Py_XDECREF(found);
+    return PyErr_Occurred() ? -1 : effect & 0xFFFF;
+}
+
+/* Negative on failure. */
+static int effect_of(Scan *scan, const Tag *tag, uint64_t kind)
+{
+    int effect = (kind & (HIDES | BLOCK)) | (tag->roles & SETS_FONT);
+    effect |= (tag->roles & SAYS_HIDDEN ? GONE : 0) | (kind & RESETS ? SETS_FONT : 0);
+    if (!scan->by_selector && is_empty(tag->places[STYLE]))
+        return effect;
+    int style = style_effect(scan, tag);
+    if (style < 0)
+        return -1;
+    int overridden = (style | style >> 8) & 0xFF;
+    return (effect & ~(overridden | overridden << 8)) | style;
+}
+
+/* Where the content of a raw element ends. NULL for any other, with no exception. */
+static const byte *raw_end(Scan *scan, const Tag *tag, uint64_t kind)
+{
+    if (!(kind & RAW) || (kind & RAW_IF_CLOSED && scan->title_is_unclosed))
+        return NULL;
+    const byte *at = tag->source.end;
+    size_t size = tag->name.size;
+    for (; (size_t)(scan->end - (at = find_byte(at, scan->end, '<'))) > size + 2; at++) {
+        size_t same = 0;
+        while (same < size && lower(at[2 + same]) == tag->name.letters[same])
+            same++;
+        if (at[1] == '/' && same == size && ends_name(at[2 + size]))
+            return at;
+    }
+    scan->title_is_unclosed = true;
+    return kind & RAW_IF_CLOSED ? NULL : scan->end;
+}
+
+/* Copy in lower case and without white space. Returns the number of bytes written. */
+static size_t copy_squeezed(byte *out, size_t room, Span text)
+{
+    size_t size = 0;
+    for (const byte *at = text.at; at < text.end && size < room; at++)
+        if (!is_html_space(*at))
+            out[size++] = lower(*at);
+    return size;
+}
+
+static bool add_link(Scan *scan, Span value)
+{
+    Buffer *link = &scan->scratch;
+    link->size = 0;
+    if (!unescape(link, value, scan->entities, true))
+        return false;
+    Span text = {link->data, link->data + link->size};
+    size_t size = copy_squeezed(link->data, scan->max_link_bytes, text);
+    if (size)
+        set_add(&scan->links, link->data, size);
+    return true;
+}
+
+static void add_attribute_tokens(Scan *scan, const Name *tag, const Attribute *attribute)
+{
+    byte token[2 * MAX_NAME_BYTES + 2 + MAX_VALUE_BYTES];
+    size_t size = tag->size;
+    memcpy(token, tag->letters, MAX_NAME_BYTES);
+    token[size++] = ':';
+    memcpy(token + size, attribute->name.letters, MAX_NAME_BYTES);
+    size += attribute->name.size;
+    set_add(&scan->markup, token, size);
+    if (attribute->role & PRESENTS) {
+        Span value = attribute->value;
+        value.end = value.at + Py_MIN(value.end - value.at, MAX_VALUE_BYTES);
+        value.end = find_byte(value.at, value.end, ',');
+        token[size++] = '=';
+        size += copy_squeezed(token + size, MAX_VALUE_BYTES, value);
+        set_add(&scan->markup, token, size);
+    }
+}
+
+static bool describe(Scan *scan, const Tag *tag)
+{
+    set_add(&scan->markup, tag->name.letters, tag->name.size);
+    for (const Attribute *next = scan->listed; next < scan->listed + tag->count; next++) {
+        add_attribute_tokens(scan, &tag->name, next);
+        if (next->role & LINK && scan->links.room > 0 && !add_link(scan, next->value))
+            return false;
+    }
+    Span alt = tag->places[ALT];
+    if (!is_empty(alt)) {
+        if (!resolve(scan, &alt, true))
+            return false;
+        text_add(&scan->alt, alt);
+        scan->alt.gap = '\n';
+    }
+    return true;
+}
+
+static int current_state(const Scan *scan) { return scan->tree.stack[scan->tree.top].state; }
+
+static void add_sheet(Scan *scan, Span piece)
+{
+    buffer_add(&scan->sheets, piece.at, piece.end - piece.at);
+    buffer_add(&scan->sheets, "", 1);
+}
+
+/* Returns where the scan goes on. */
+static const byte *start_element(Scan *scan, const Tag *tag, uint64_t kind)
+{
+    int effect = effect_of(scan, tag, kind);
+    if (effect < 0)
+        return NULL;
+    Span content = {tag->source.end, raw_end(scan, tag, kind)};
+    if (!content.end && kind & RAW)
+        kind = effect = 0;
+    int state = tree_start(&scan->tree, &tag->name, kind, effect);
+    if (!((kind & RAW ? current_state(scan) : state) & (GONE | INVISIBLE)) && !describe(scan, tag))
+        return NULL;
+    if (!content.end)
+        return content.at;
+    if (kind & SHEET) {
+        add_sheet(scan, tag->source);
+        add_sheet(scan, content);
+    } else if (!(kind & HIDES) && !add_text(scan, content, state)) {
+        return NULL;
+    }
+    return content.end;
+}
+
+static const byte *read_tag(Scan *scan, const byte *start, bool is_end)
+{
+    Tag tag = {.source.at = start};
+    uint64_t kind;
+    const byte *at = read_name(start + 1 + is_end, scan->end, &tag.name, false);
+    at = read_attributes(scan, at, &tag);
+    if (!at || at == scan->end)
+        return at;
+    tag.source.end = at + 1;
+    if (!look_up(&scan->tags, &tag.name, &kind))
+        return NULL;
+    if (!is_end)
+        return start_element(scan, &tag, kind);
+    tree_end(&scan->tree, &tag.name, kind);
+    return tag.source.end;
+}
+
+static const byte *comment_end(const byte *start, const byte *end)
+{
+    for (const byte *at = start; (at = find_byte(at, end, '>')) < end; at++) {
+        /* The opening dashes count too, in "<!-->" and "<!--->". */
+        if (at[-1] == '-' && at[-2] == '-')
+            return at + 1;
+        if (at - start >= 3 && starts_with(at - 3, end, "--!"))
+            return at + 1;
+    }
+    return end;
+}
+
+static const byte *read_markup(Scan *scan, const byte *at)
+{
+    bool is_end = at[1] == '/';
+    if (is_letter(at[1 + is_end]))
+        return read_tag(scan, at, is_end);
+    if (starts_with(at, scan->end, "<!--"))
+        return comment_end(at + 4, scan->end);
+    at = find_byte(at + 2, scan->end, '>');
+    return at < scan->end ? at + 1 : at;
+}
+
+/* The next "<" that is not just text. */
+static const byte *find_markup(const byte *at, const byte *end)
+{
+    for (; end - (at = find_byte(at, end, '<')) >= 2; at++)
+        if (is_letter(at[1]) || at[1] == '!' || at[1] == '?' || (at[1] == '/' && end - at > 2))
+            return at;
+    return end;
+}
+
+static bool run(Scan *scan, const byte *at)
+{
+    while (at && at < scan->end) {
+        const byte *markup = find_markup(at, scan->end);
+        if (!add_text(scan, (Span){at, markup}, current_state(scan)))
+            return false;
+        at = markup < scan->end ? read_markup(scan, markup) : markup;
+    }
+    return at != NULL;
+}
+
+static PyObject *results(Scan *scan)
+{
+    const Buffer *buffers[] = {&scan->text.buffer, &scan->links.buffer, &scan->markup.buffer,
+                               &scan->alt.buffer, &scan->sheets};
+    PyObject *tuple = PyTuple_New(6);
+    for (int i = 0; tuple && i < 6; i++) {
+        PyObject *item = i < 5 ? buffer_to_bytes(buffers[i]) : PyBool_FromLong(scan->hid);
+        if (!item || PyTuple_SetItem(tuple, i, item) < 0)
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+static void release(Scan *scan)
+{
+    void *blocks[] = {scan->tree.stack,        scan->text.buffer.data,   scan->alt.buffer.data,
+                      scan->links.buffer.data, scan->markup.buffer.data, scan->links.slots,
+                      scan->markup.slots,      scan->sheets.data,        scan->scratch.data};
+    for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++)
+        free(blocks[i]);
+}
+
+PyObject *scan_html(PyObject *module, PyObject *args)
+{
+    Scan scan = {0};
+    const byte *data;
+    Py_ssize_t size, depth, links, tokens;
+    if (!PyArg_ParseTuple(args, "y#O!O!O!Op(nnnn)", &data, &size, &PyDict_Type, &scan.tags.dict,
+                          &PyDict_Type, &scan.attributes.dict, &PyDict_Type, &scan.entities,
+                          &scan.styles, &scan.by_selector, &depth, &links, &scan.max_link_bytes,
+                          &tokens))
+        return NULL;
+    /* Within these, the offsets in a set fit their 32 bits. */
+    if (depth < 1 || (size_t)(depth | links | scan.max_link_bytes | tokens) >= MAX_LIMIT)
+        return PyErr_Format(PyExc_ValueError, "a limit is out of range");
+    scan.end = data + size;
+    scan.tree = (Tree){calloc(depth + 1, sizeof(Element)), 0, depth, &scan.text};
+    /* An address differs from run to run, so a sender cannot prepare strings that collide. */
+    uint64_t seed = (uintptr_t)module;
+    PyObject *result = NULL;
+    if (!scan.tree.stack || !set_open(&scan.links, links, '\n', seed) ||
+        !set_open(&scan.markup, tokens, ' ', seed))
+        PyErr_NoMemory();
+    else if (run(&scan, data))
+        result = results(&scan);
+    release(&scan);
+    return result;
+}

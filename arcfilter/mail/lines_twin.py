@@ -1,0 +1,66 @@
+"""Find header blocks and MIME delimiters. The reference for kernel/mail.c."""
+
+import re
+
+_NAME = rb"(?:\xef\xbb\xbf)?([!-9;-~]++)[ \t]*+:"
+_FIELD = re.compile(_NAME + rb"([^\n]*+(?:\n[ \t][^\n]*+)*+\n?)")
+_HEADER = re.compile(_NAME)
+_ENVELOPE = re.compile(rb"(?:\xef\xbb\xbf)?>*+From [^\n]*+\n?")
+_BLANK = re.compile(rb"\r{0,2}\n")
+_DASHES = re.compile(rb"^--([^\n]*+)", re.MULTILINE)
+
+
+def scan_headers(
+    data: bytes,
+    start: int,
+    end: int,
+    in_part: bool,
+    kept: frozenset[str],
+    max_count: int,
+    max_bytes: int,
+    /,
+) -> tuple[dict[str, bytes], int]:
+    """The first value of each header in data[start:end], and where the body starts.
+
+    As in Postfix, the first line that is no header starts the body, blank line or not. `in_part`
+    says that a line with two leading dashes is no header: it may be a delimiter with a colon in it.
+    Past `max_count` names, only those in `kept` are added.
+    """
+    headers: dict[str, bytes] = {}
+    at = start
+    while not (in_part and data.startswith(b"--", at, end)):
+        if field := _FIELD.match(data, at, end):
+            name = field[1][:max_bytes].decode().lower()
+            if name not in headers and (len(headers) < max_count or name in kept):
+                headers[name] = _unfold(field[2], max_bytes)
+            at = field.end()
+        elif (line := _ENVELOPE.match(data, at, end)) and (
+            _HEADER.match(data, line.end(), end) or (at == start and not in_part)
+        ):
+            at = line.end()
+        else:
+            break
+    blank = _BLANK.match(data, at, end)
+    return headers, blank.end() if blank else at
+
+
+def _unfold(value: bytes, max_bytes: int) -> bytes:
+    value = value.replace(b"\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b" ")
+    return value.translate(None, b"\n\0").lstrip(b" \t")[:max_bytes].rstrip(b" \t")
+
+
+def find_delimiter(
+    body: bytes, start: int, boundaries: dict[bytes, int], /
+) -> tuple[int, int, int, bool]:
+    """The next line that opens or closes a part of one of `boundaries`. `start` begins a line.
+
+    Returns where that line and the next begin, the boundary's value, and whether it closes. The
+    end of the body counts as a closing line of value -1.
+    """
+    for line in _DASHES.finditer(body, start):
+        name = line[1].rstrip(b" \t")
+        closes = name not in boundaries and name.endswith(b"--")
+        level = boundaries.get(name[:-2] if closes else name)
+        if level is not None:
+            return line.start(), min(line.end() + 1, len(body)), level, closes
+    return len(body), len(body), -1, True

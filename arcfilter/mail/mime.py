@@ -1,0 +1,218 @@
+"""Walk the MIME tree of a body and list its leaves, in one pass whatever the depth.
+
+Like a mail client, it leaves out preambles and epilogues, and lets an outer boundary end every
+part that is still open within it. A multipart that has no parts is read as text.
+"""
+
+from arcfilter.mail import limits
+from arcfilter.mail.headers import split_part, unix_body
+from arcfilter.mail.parameters import parse_header, token
+from arcfilter.mail.scanners import find_delimiter
+from arcfilter.mail.transfer import decode_body, is_base64, is_quoted_printable
+
+# The last two, from bounces, hold the headers of a message without its body.
+_MESSAGES = frozenset(
+    (
+        "message/rfc822",
+        "message/global",
+        "message/news",
+        "text/rfc822-headers",
+        "message/global-headers",
+    )
+)
+_NO_PARAMETERS: dict[bytes, bytes] = {}
+# Most mail has one of a few short values, such as "text/plain; charset=utf-8".
+_parsed: dict[bytes, tuple[str, dict[bytes, bytes]]] = {b"": ("", _NO_PARAMETERS)}
+_MAX_PARSED, _MAX_PARSED_BYTES = 500, 60
+
+
+class Entity:
+    """A part's MIME headers, and where its undecoded content lies in `body`."""
+
+    __slots__ = ("kind", "parameters", "encoding", "filename", "subject", "body", "start", "end")
+
+    def __init__(self, headers: dict[str, bytes], default: str, body: bytes, start: int) -> None:
+        kind, self.parameters = _parse(headers.get("content-type", b""))
+        self.kind = kind if "/" in kind else default
+        self.encoding = _parse(headers.get("content-transfer-encoding", b""))[0]
+        disposition = _parse(headers.get("content-disposition", b""))[1]
+        self.filename = disposition.get(b"filename") or self.parameters.get(b"name", b"")
+        self.subject: bytes | None = None  # set for a nested message, whose parts follow it
+        self.body = body
+        self.start = start
+        self.end = len(body)
+
+    @property
+    def charset(self) -> str:
+        label = self.parameters.get(b"charset")
+        return token(label) if label else ""
+
+
+def _parse(value: bytes) -> tuple[str, dict[bytes, bytes]]:
+    parsed = _parsed.get(value)
+    if parsed is None:
+        parsed = parse_header(value)
+        if len(value) <= _MAX_PARSED_BYTES and b"boundary" not in parsed[1]:
+            if len(_parsed) >= _MAX_PARSED:
+                _parsed.clear()
+            _parsed[value] = parsed
+    return parsed
+
+
+def list_leaves(headers: dict[str, bytes], body: bytes, defects: list[str]) -> list[Entity]:
+    """`body` has LF line ends."""
+    root = Entity(headers, "text/plain", body, 0)
+    if root.kind not in _MESSAGES and not root.kind.startswith("multipart/"):
+        return [root]
+    found = _Findings(defects)
+    _Walk(body, found, 0).run(root)
+    return found.leaves
+
+
+class _Findings:
+    """The leaves so far, and what is left of the limits that hold for the whole message."""
+
+    def __init__(self, defects: list[str]) -> None:
+        self.leaves: list[Entity] = []
+        self.defects = defects
+        self.parts_left = limits.MAX_PARTS
+        self.header_bytes_left = limits.MAX_PART_HEADER_BYTES
+        self.guesses_left = limits.MAX_BOUNDARY_GUESSES
+
+
+class _Walk:
+    def __init__(self, body: bytes, found: _Findings, encoded_depth: int) -> None:
+        self.body = body
+        self.found = found
+        self.encoded_depth = encoded_depth
+        self.levels: dict[bytes, int] = {}  # open boundary -> its innermost place in the stack
+        # Each open multipart's boundary, the level that it hides, and its parts' default type.
+        self.stack: list[tuple[bytes, int | None, str]] = []
+
+    def run(self, entity: Entity | None) -> None:
+        while entity:
+            entity = self._visit(entity)
+
+    def _visit(self, entity: Entity) -> Entity | None:
+        """Deal with one entity, and return the next."""
+        if self.found.parts_left < -2 * limits.LAST_PARTS:
+            entity.kind = "text/plain"
+            self.found.leaves.append(entity)
+            return None
+        if entity.kind.startswith("multipart/"):
+            return self._open_multipart(entity)
+        if entity.kind in _MESSAGES:
+            if _is_encoded(entity):
+                return self._open_encoded(entity)
+            return self._open_message(entity)
+        return self._close_leaf(entity)
+
+    def _read_entity(self, at: int, default: str) -> tuple[Entity, dict[str, bytes]]:
+        headers, start = split_part(self.body, at)
+        found = self.found
+        found.parts_left -= 1
+        for name in ("content-type", "content-transfer-encoding", "content-disposition"):
+            if len(value := headers.get(name, b"")) > limits.SHORT_HEADER_BYTES:
+                found.header_bytes_left -= len(value)
+                if found.header_bytes_left < 0:
+                    headers[name] = value[: limits.SHORT_HEADER_BYTES]
+        return Entity(headers, default, self.body, start), headers
+
+    def _open_message(self, entity: Entity) -> Entity | None:
+        inner, headers = self._read_entity(entity.start, "text/plain")
+        entity.subject = headers.get("subject", b"")
+        entity.end = entity.start
+        self.found.leaves.append(entity)
+        if entity.kind.endswith("headers"):
+            return self._next_part(*find_delimiter(self.body, inner.start, self.levels)[1:])
+        return inner
+
+    def _open_encoded(self, entity: Entity) -> Entity | None:
+        """RFC 2046 forbids encoding a container, but it is done and clients undo it."""
+        end, after, level, closes = find_delimiter(self.body, entity.start, self.levels)
+        too_deep = self.encoded_depth >= limits.MAX_ENCODED_DEPTH
+        if too_deep or end - entity.start > limits.MAX_ENCODED_BYTES:
+            self.found.defects.append("depth-limit")
+            entity.kind = "text/plain"
+            return self._close_leaf(entity)
+        content = decode_body(self.body[entity.start : end], entity.encoding, self.found.defects)
+        entity.body, entity.encoding = unix_body(content, 0), ""
+        entity.start, entity.end = 0, len(entity.body)
+        _Walk(entity.body, self.found, self.encoded_depth + 1).run(entity)
+        return self._next_part(after, level, closes)
+
+    def _open_multipart(self, entity: Entity) -> Entity | None:
+        boundary = entity.parameters.get(b"boundary", b"").rstrip()
+        default = "message/rfc822" if entity.kind == "multipart/digest" else "text/plain"
+        self.stack.append((boundary, self.levels.get(boundary), default))
+        if boundary:
+            self.levels[boundary] = len(self.stack) - 1
+        end, after, level, closes = find_delimiter(self.body, entity.start, self.levels)
+        if level == len(self.stack) - 1 and not closes:
+            return self._next_part(after, level, closes)
+        self._pop_to(len(self.stack) - 1)
+        self.found.defects.append("no-boundary")
+        if self.found.guesses_left and (guess := _guess_boundary(self.body, entity.start, end)):
+            self.found.guesses_left -= 1
+            entity.parameters = {b"boundary": guess}
+            return entity
+        if _is_encoded(entity) and not self.encoded_depth and boundary:
+            return self._open_encoded(entity)
+        return self._close_leaf(entity)
+
+    def _close_leaf(self, entity: Entity) -> Entity | None:
+        end, after, level, closes = find_delimiter(self.body, entity.start, self.levels)
+        # The line end before a delimiter belongs to the delimiter.
+        entity.end = max(entity.start, end - (level >= 0))
+        self.found.leaves.append(entity)
+        return self._next_part(after, level, closes)
+
+    def _next_part(self, at: int, level: int, closes: bool) -> Entity | None:
+        """Go on from a delimiter line that ends at `at`, past any epilogues."""
+        while True:
+            if len(self.stack) > level + 1:
+                self.found.defects.append("unclosed-boundary")
+            self._pop_to(max(0, level + 1 - closes))
+            if not closes:
+                break
+            if not self.stack:
+                return None
+            _, at, level, closes = find_delimiter(self.body, at, self.levels)
+        if self.found.parts_left <= 0 and "part-limit" not in self.found.defects[:1]:
+            self.found.defects.insert(0, "part-limit")
+            at = self._last_parts(at)
+        return self._read_entity(at, self.stack[-1][2])[0]
+
+    def _last_parts(self, at: int) -> int:
+        """Skip towards the end, so that a heap of tiny parts cannot hide the one after it."""
+        opener = b"\n--" + self.stack[-1][0][:16]
+        start = len(self.body)
+        for _ in range(limits.LAST_PARTS):
+            start = self.body.rfind(opener, at, start)
+            if start < 0:
+                return at
+        return start + 1
+
+    def _pop_to(self, depth: int) -> None:
+        while len(self.stack) > depth:
+            boundary, hidden, _ = self.stack.pop()
+            if hidden is None:
+                self.levels.pop(boundary, None)
+            else:
+                self.levels[boundary] = hidden
+
+
+def _is_encoded(entity: Entity) -> bool:
+    return is_base64(entity.encoding) or is_quoted_printable(entity.encoding)
+
+
+def _guess_boundary(body: bytes, start: int, end: int) -> bytes:
+    """For a lost or mangled parameter: the line of dashes before the first part's headers."""
+    text = b"\n" + body[start : min(end, start + 4096)]
+    dashes = text.find(b"\n--")
+    while dashes >= 0:
+        line, _, rest = text[dashes + 3 :].partition(b"\n")
+        if rest[:8].lower() == b"content-":
+            return line.rstrip(b" \t")
+        dashes = text.find(b"\n--", dashes + 1)
+    return b""

@@ -1,0 +1,146 @@
+"""Undo a Content-Transfer-Encoding, reading on past any damage."""
+
+from binascii import Error, a2b_base64, a2b_qp, a2b_uu
+
+from arcfilter.mail.limits import MAX_BASE64_PADDINGS
+
+_UPPER = bytes(range(65, 91))
+_LOWER = _UPPER.lower()
+_ALPHABET = _UPPER + _LOWER + b"0123456789+/="
+_JUNK = bytes(range(256)).translate(None, _ALPHABET)
+_UNENCODED = frozenset(("", "7bit", "8bit", "binary"))
+_UUENCODE = frozenset(("x-uuencode", "x-uue", "uuencode", "uue"))
+_FOOTER_BYTES = 4096
+_BLOCK_BYTES = 1 << 16
+
+
+def decode_body(data: bytes, encoding: str, defects: list[str]) -> bytes:
+    """`data` has LF line ends. Under an unknown encoding it is returned as it is."""
+    if encoding in _UNENCODED:
+        return data
+    if is_quoted_printable(encoding):
+        return decode_quoted_printable(data)
+    if is_base64(encoding):
+        return _decode_base64_body(data, defects)
+    if encoding in _UUENCODE:
+        return _decode_uuencode(data) or data
+    defects.append("unknown-encoding")
+    return data
+
+
+# Clients match these names by their start, and so accept "base64;" and "quoted-printable-x".
+def is_base64(encoding: str) -> bool:
+    return encoding.startswith(("base64", "base-64"))
+
+
+def is_quoted_printable(encoding: str) -> bool:
+    return encoding.startswith("quoted")
+
+
+def decoded_size(body: bytes, start: int, end: int, encoding: str) -> int:
+    """About how many bytes body[start:end] would decode to."""
+    if is_base64(encoding):
+        return (end - start - body.count(b"\n", start, end)) * 3 // 4
+    return end - start
+
+
+def decode_quoted_printable(data: bytes) -> bytes:
+    """An equals sign that starts no escape stands for itself."""
+    blocks = []
+    at = 0
+    while at < len(data):
+        end = data.find(b"\n", at + _BLOCK_BYTES) + 1 or len(data)
+        block = data[at:end]
+        if b"= " in block or b"=\t" in block:
+            # binascii does not know a soft break with white space after it.
+            block = b"\n".join(map(bytes.rstrip, block.split(b"\n")))
+        if b"==" in block:
+            # binascii reads "==" as one sign, and so misses an escape that starts at the second.
+            block = block.replace(b"==", b"=3D=").replace(b"==", b"=3D=")
+        blocks.append(a2b_qp(block))
+        at = end
+    return b"".join(blocks)
+
+
+def decode_base64(data: bytes) -> bytes:
+    """Skips junk, and accepts padding that is missing, misplaced or followed by more data."""
+    *chunks, last = data.translate(None, _JUNK).split(b"=", MAX_BASE64_PADDINGS)
+    decoded = bytearray()
+    odd = b""
+    for chunk in filter(None, (*chunks, last.replace(b"=", b""))):
+        chunk = odd + chunk
+        # One letter cannot end a chunk, so the sign after it was junk.
+        odd = chunk[-1:] if len(chunk) % 4 == 1 else b""
+        decoded += a2b_base64(chunk[: len(chunk) - len(odd)] + b"==")
+    return bytes(decoded)
+
+
+def _decode_base64_body(data: bytes, defects: list[str]) -> bytes:
+    try:
+        # Blank lines stay in, so that a footer of bare words is not taken for data.
+        if b"\n\n" not in data.strip():
+            return a2b_base64(data.replace(b"\n", b""), strict_mode=True)
+    except Error:
+        pass
+    start = _footer_start(data)
+    if start == len(data):
+        if data.translate(None, _ALPHABET + b" \t\n"):
+            defects.append("bad-base64")
+        return decode_base64(data)
+    defects.append("base64-footer")
+    return decode_base64(data[:start]) + b"\n" + data[start:]
+
+
+def _footer_start(data: bytes) -> int:
+    """Where the plain text begins that a mailing list or a gateway put after the base64."""
+    if _is_prose(data[:_FOOTER_BYTES]) and not _is_data(data[:_FOOTER_BYTES].split(b"\n")[0]):
+        tail_start = 0  # perhaps it was never encoded at all
+    else:
+        tail_start = max(0, len(data) - _FOOTER_BYTES)
+    if tail_start == 0 and len(data) > _FOOTER_BYTES:
+        return 0 if _is_prose(data) else len(data)
+    start, at, padded = len(data), tail_start, False
+    for line in data[tail_start:].split(b"\n"):
+        bare = line.strip()
+        if _is_data(bare):
+            start, padded = len(data), bare.endswith(b"=")
+        elif start == len(data) and (padded or not bare or bare.translate(None, _ALPHABET)):
+            start = at
+        at += len(line) + 1
+    return start if _is_prose(data[start:]) else len(data)
+
+
+def _case_counts(text: bytes) -> tuple[int, int]:
+    return tuple(len(text) - len(text.translate(None, case)) for case in (_UPPER, _LOWER))  # type: ignore[return-value]
+
+
+def _is_data(line: bytes) -> bool:
+    """Base64 mixes capitals and small letters as no language does."""
+    upper, lower = _case_counts(line)
+    if not line.translate(None, _ALPHABET) and line.endswith(b"="):
+        return upper + lower > 0
+    mixed = upper + lower >= 12 and 2 * upper >= lower > 0
+    return mixed and b"://" not in line and line.count(b" ") * 8 < len(line)
+
+
+def _is_prose(text: bytes) -> bool:
+    text = text.strip()
+    upper, lower = _case_counts(text)
+    if not text.translate(None, _ALPHABET + b"\n"):
+        return False
+    set_off = text.startswith((b"--", b"__", b"**", b"==")) and 2 * upper < lower
+    return set_off or (lower > 3 * upper and lower >= 12) or (lower == 0 and upper >= 12)
+
+
+def _decode_uuencode(data: bytes) -> bytes:
+    decoded = bytearray()
+    at = (b"\n" + data).find(b"\nbegin ")
+    while at >= 0 and (at := data.find(b"\n", at) + 1):
+        line = data[at : at + 61].partition(b"\n")[0]
+        try:
+            if line in (b"", b"`", b"end"):
+                break
+            decoded += a2b_uu(line)
+        except Error:
+            break
+    return bytes(decoded)
