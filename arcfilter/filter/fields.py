@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 BOM = b"\xef\xbb\xbf"
 _WINDOW = 1 << 16  # bytes searched at a time
+_UNFOLDED_AT_ONCE = 512
 _MAX_NAME_BYTES = 998  # RFC 5322's longest line; the rest of a longer name is not looked at
 _INDENTS = (b" ", b"\t")
 
@@ -52,8 +53,12 @@ class HeaderBlock:
 
     def skip_indented(self, position: int) -> int:
         """From the start of a line to the first line that does not continue the one before."""
+        newline = self.newline
         while self.raw.startswith(_INDENTS, position, self.end):
-            position = self._line_end(position)
+            # Many lines a step: one Python step for each would take seconds on a hostile message.
+            lines = self.raw[position : min(position + _UNFOLDED_AT_ONCE, self.end)]
+            joined = lines.replace(newline + b" ", b"  ").replace(newline + b"\t", b"  ")
+            position = self._line_end(position + len(joined.partition(newline)[0]))
         return position
 
     def _line_end(self, position: int) -> int:
@@ -65,13 +70,11 @@ class HeaderBlock:
             return self.start
         # A window at a time, or a search for the kind of line end not in use would read the body.
         for first in range(self.start, len(raw), _WINDOW):
-            end = raw.find(newline + newline, first, first + _WINDOW + 2) + 1
-            end = (
-                raw.find(newline + b"\r\n", first, end + 1 if end else first + _WINDOW + 2) + 1
-                or end
-            )
-            if end:
-                return end
+            last = first + _WINDOW + len(b"\r\n")
+            plain = raw.find(newline + newline, first, last)
+            crlf = raw.find(newline + b"\r\n", first, last if plain < 0 else plain + 1)
+            if plain >= 0 or crlf >= 0:
+                return (plain if crlf < 0 else crlf) + 1
         return len(raw)
 
     def _lines_starting(self, prefixes: tuple[bytes, ...]) -> Iterator[int]:

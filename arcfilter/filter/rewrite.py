@@ -43,10 +43,12 @@ def _edits(block: HeaderBlock, verdict: Verdict | None, config: Config | None) -
         yield _insertion(block, verdict_headers(verdict, config))
         if verdict.spam and config.headers.subject_tag:
             prefixes += (b"subject",)
+    subject_seen = False
     for name, start, value, end in block.fields(prefixes):
         if is_forged(name, config):
             yield start, end, b""
-        elif name == "subject" and verdict is not None and config is not None:
+        elif name == "subject" and not subject_seen and verdict and config:
+            subject_seen = True
             yield from _subject_edit(block.raw, value, end, verdict, config)
 
 

@@ -71,7 +71,7 @@ SUBJECTS = {
     "8-bit": (b"Subject: caf\xe9\n", b"Subject: [SPAM] caf\xe9\n"),
     "encoded": (b"Subject: =?utf-8?q?a?=\n", b"Subject: [SPAM] =?utf-8?q?a?=\n"),
     "empty": (b"Subject:\r\n", b"Subject: [SPAM]\r\n"),
-    "two": (b"Subject: a\nSubject: b\n", b"Subject: [SPAM] a\nSubject: [SPAM] b\n"),
+    "two": (b"Subject: a\nSubject: b\n", b"Subject: [SPAM] a\nSubject: b\n"),
     "long": (b"Subject: " + b"a" * 5000 + b"\n", b"Subject: [SPAM] " + b"a" * 5000 + b"\n"),
     "tagged already": (b"Subject: [spam] a\n", b"Subject: [spam] a\n"),
     "tagged and encoded": (b"Subject: =?utf-8?q?=5BSPAM=5D?=\n",) * 2,
@@ -127,6 +127,13 @@ def test_nothing_hides_on_the_edge_of_a_search_window(newline):
         body = newline + b"X-Spam: quoted" + newline
         raw = padding + BOM + b"X-Arcfilter: ham" + newline + body
         assert tag_message(raw, None, PLAIN) == padding + body
+
+
+@pytest.mark.parametrize("fold", [b"\n ", b"\r\n\tb"])
+def test_a_long_folded_forgery_goes_whole(fold):
+    for count in range(600):
+        raw = b"X-Spam: a" + fold * count + b"\nA: b\n c\n\n d"
+        assert tag_message(raw, None, PLAIN) == b"A: b\n c\n\n d"
 
 
 PIECES = [b"\n", b"\n", b"\r\n", b"\r", b" ", b"\t", b":", b"a", b"\0", b"\xff", BOM, b"From "]

@@ -13,6 +13,7 @@ from arcfilter.frontends.stdin import filter_message
 from arcfilter.model_file import load_model
 from tests.support import invented
 from tests.support.cli import ARCFILTER, arcfilter
+from tests.support.corpora import CHECKOUT
 from tests.support.verdicts import GTUBE_MESSAGE, verdict_fields, without_verdicts
 
 SPAM = invented.spam()
@@ -57,8 +58,10 @@ def config(tmp_path, model_path):
 
 def run_after(preparation, *arguments, stdin=FORGED):
     """Runs --stdin in a process that `preparation` has damaged or is watching."""
-    script = f"import sys\n{preparation}\nfrom arcfilter.__main__ import main\nmain()"
-    command = [sys.executable, "-c", script, "--stdin", *arguments]
+    script = f"{preparation}\nfrom arcfilter.__main__ import main\nmain()"
+    # Without site, since a .pth file may import modules first and so hide that we do.
+    script = f"import sys\nsys.path[:] = {[str(CHECKOUT), *sys.path]}\n{script}"
+    command = [sys.executable, "-S", "-c", script, "--stdin", *arguments]
     return subprocess.run(command, input=stdin, capture_output=True, timeout=300, check=True)
 
 

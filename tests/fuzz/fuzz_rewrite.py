@@ -14,9 +14,7 @@ OURS = [f"{name}: {value}".encode() for name, value in verdict_headers(VERDICT, 
 def check(raw):
     stripped, tagged = tag_message(raw, None, PLAIN), tag_message(raw, VERDICT, PLAIN)
     assert all(line in tagged for line in OURS)
-    if b"\r" in raw.rstrip(b"\r\n") + b"\r" * (b"\n" not in raw) and b"\n" not in raw.rstrip(
-        b"\r\n"
-    ):
+    if b"\r" in raw and b"\n" not in raw.rstrip(b"\r\n"):
         # CR may be the line end here, which the reference does not know of.
         assert len(stripped) <= len(raw)
         assert stripped == raw or b"x-" in raw.lower()
