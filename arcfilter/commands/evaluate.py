@@ -15,7 +15,7 @@ from typing import TypeVar
 
 from arcfilter.atomic import write_atomically
 from arcfilter.commands.learner_options import add_ensemble_options, cost_ratio, feature_set_for
-from arcfilter.commands.options import add_executor_options, add_json_option, whole_number
+from arcfilter.commands.options import add_executor_options, whole_number
 from arcfilter.commands.source_options import add_source_options, sources_from
 from arcfilter.commands.source_report import describe_corpus
 from arcfilter.config.schema import Config
@@ -60,7 +60,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="folds for cv (default: 10, or Ling-Spam's own parts), or blocks for nightly",
     )
     output = parser.add_argument_group("output")
-    add_json_option(output)
+    output.add_argument("--json", action="store_true", help="print JSON, pooled and per fold")
     output.add_argument(
         "--csv", metavar="FILE", nargs="?", const=_STDOUT, help="write CSV; without FILE, print it"
     )
@@ -117,7 +117,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
         if args.report:
             from arcfilter.evaluation.report.page import render_report
 
-            page = render_report(experiment, results, corpus.origins, executor, args.paper)
+            page = render_report(experiment, results, corpus, executor, args.paper)
             _write(args.report, page, _PRIVATE)
     return 0
 

@@ -12,7 +12,7 @@ from arcfilter.evaluation.results import Result, best_results, compare_learners
 
 _NOTE_WIDTH = 96
 _NAMES = ["learner", "λ", "M"]
-_MEASURES = ["FP", "FN", "recall %", "precision %", "error %", "weighted %", "baseline %", "TCR"]
+_MEASURES = ["TCR", "FP", "FN", "recall %", "precision %", "error %", "weighted %", "baseline %"]
 _RANKING = ["(1-AUC) %", "missed % at 0.1% FP", "at 1% FP"]
 _PERCENTAGES = {
     "spam_recall": 2,
@@ -66,7 +66,7 @@ def measures_table(results: Sequence[Result]) -> Table:
         "FP is ham called spam, FN is spam missed. Weighted error counts each ham λ times, the "
         "baseline is that of no filter, and TCR is their ratio: below 1, the filter does harm."
     )
-    return Table("Pooled over folds", [*_NAMES, *_MEASURES, "95% interval"], rows, note)
+    return Table("Pooled over folds", [*_NAMES, *_MEASURES, "TCR's 95% interval"], rows, note)
 
 
 def fold_table(results: Sequence[Result]) -> Table:
@@ -155,7 +155,7 @@ def _comparison_table(results: Sequence[Result]) -> Table:
         ]
         for pair in compare_learners(results)
     ]
-    note = "A p below 0.05 says that the difference is unlikely to be chance. Each p stands alone."
+    note = "A p below 0.05 is unlikely to be chance; none is corrected for the number of tests."
     if len(best_results(results)) < len(results):
         note += f" {_FLATTERED}"
     headings = ["first", "second", "λ", "TCR", "p", _RANKING[0], "p"]
@@ -173,9 +173,9 @@ def _cut(result: Result) -> str:
 def _measures(result: Result) -> list[str]:
     measures = export.measures(result)
     return [
+        number(result.tcr),
         *(str(measures[name]) for name in ("false_positives", "false_negatives")),
         *(_percent(measures[name], places) for name, places in _PERCENTAGES.items()),
-        number(result.tcr),
     ]
 
 

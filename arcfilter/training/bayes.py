@@ -28,21 +28,21 @@ class Fitted:
 def fit_bayes(selection: Selection, weights: Floats, cost: float, name: str) -> Fitted:
     by_class = split_by_class(weights, selection.spam)
     ham, spam = totals = by_class.sum(axis=0)
-    present = (selection.matrix.T @ by_class + 1) / (totals + 2)
+    present = (selection.sum_by_feature(by_class) + 1) / (totals + 2)
     if_present, if_absent = _log_ratio(present), _log_ratio(1 - present)
     # Start from a message with no feature at all, so that scoring visits only those it has.
     bias = math.log((spam + 1) / (ham + 1)) + float(if_absent.sum()) - math.log(cost)
     steps = if_present - if_absent
     member = linear_member(name, WORDS, selection.keys, steps, bias)
-    return Fitted(member, (selection.matrix @ steps + bias > 0) != selection.spam)
+    return Fitted(member, (selection.sum_by_message(steps) + bias > 0) != selection.spam)
 
 
 def fit_table(selection: Selection, weights: Floats, cost: float, name: str) -> Fitted:
     """One row for each combination of the features, with Laplace-smoothed odds."""
     width = len(selection.keys)
-    rows = (selection.matrix @ 2.0 ** np.arange(width)).astype(np.intp)
+    rows = selection.sum_by_message(np.exp2(np.arange(width))).astype(np.intp)
     counts = np.bincount(2 * rows + selection.spam, weights, 2 << width).reshape(-1, 2)
-    steps, scale = quantise(_log_ratio(counts + 1.0) - math.log(cost))
+    steps, scale = quantise(_log_ratio(counts.astype(float) + 1) - math.log(cost))
     member = TableMember(name, WORDS, selection.keys.tobytes(), steps.tobytes(), scale)
     return Fitted(member, (steps[rows] > 0) != selection.spam)
 

@@ -27,7 +27,16 @@ class Selection:
         return len(self.spam)
 
     def narrow(self, columns: slice | Indices) -> "Selection":
-        return replace(self, keys=self.keys[columns], matrix=self.matrix[:, columns])
+        chosen = np.arange(len(self.keys))[columns]
+        return replace(self, keys=self.keys[chosen], matrix=self.matrix[:, chosen])
+
+    def sum_by_message(self, values: Floats) -> Floats:
+        """For each message, the sum of `values` over the features that it has."""
+        return np.asarray(self.matrix @ values)
+
+    def sum_by_feature(self, values: Floats) -> Floats:
+        """For each feature, the sum of the rows of `values` over the messages that have it."""
+        return np.asarray(self.matrix.T @ values)
 
 
 def select_features(dataset: Dataset, count: int) -> Selection:
@@ -36,7 +45,7 @@ def select_features(dataset: Dataset, count: int) -> Selection:
     by_class = split_by_class(dataset.weight, dataset.spam)
     present = np.zeros((len(rows.keys), 2))
     for span, block in rows.blocks():
-        present += _matrix(block).T @ by_class[span]
+        present += np.asarray(_matrix(block).T @ by_class[span])
     seen = np.flatnonzero(present.any(axis=1))
     gain = information_gain(present[seen], by_class.sum(axis=0))
     # Stable, so ties go by hash, whatever other messages have had their features numbered.

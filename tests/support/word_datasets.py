@@ -25,6 +25,6 @@ def noisy_dataset(count=240, seed=0):
     messages = []
     for number in range(count):
         spam = number % 3 == 0
-        words = rng.normal(54 if spam else 46, 18, 25).astype(int)
+        words = rng.normal(57 if spam else 43, 18, 25).astype(int)
         messages.append((" ".join(f"w{word}" for word in words), spam))
     return dataset_of(messages)

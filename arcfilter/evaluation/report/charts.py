@@ -26,7 +26,7 @@ COLOURS = {
 }
 DASHES = ("-", "--", ":", "-.")
 _HAM, _SPAM, _INK, _GRID = "#0072b2", "#d55e00", "#222222", "#e4e4e4"
-_INCHES = (5.2, 3.7)  # small, so that the lettering can still be read on a phone
+_INCHES = (4.8, 3.6)  # small, so that the lettering can still be read on a phone
 _BINS = 41
 
 
@@ -58,7 +58,8 @@ def roc_chart(lines: Sequence[Line], marks: Sequence[Line], least: tuple[float, 
     figure, axes = _canvas("ham called spam (%)", "spam missed (%)")
     for line in lines:
         x, y = np.maximum(line.x, least[0]), np.maximum(line.y, least[1])
-        axes.plot(x, y, color=line.colour, linewidth=1.5, label=line.label)
+        # Steps, since no threshold gives a point between two others.
+        axes.step(x, y, where="post", color=line.colour, linewidth=1.5, label=line.label)
     for mark in marks:
         x, y = np.maximum(mark.x, least[0]), np.maximum(mark.y, least[1])
         axes.plot(x, y, "o", color=mark.colour, markeredgecolor="white", markersize=8, zorder=3)
@@ -75,7 +76,8 @@ def histogram(margins: Floats, spam: Bools) -> bytes:
     for label, colour, rows in (("ham", _HAM, ~spam), ("spam", _SPAM, spam)):
         # Negated, so that a bin holds its upper edge: a score on the threshold is ham.
         counts = np.histogram(-np.clip(margins[rows], edges[0], edges[-1]), -edges[::-1])[0][::-1]
-        axes.stairs(counts, edges, fill=True, color=colour, alpha=0.55, label=label)
+        axes.stairs(counts, edges, fill=True, color=colour, alpha=0.25)
+        axes.stairs(counts, edges, color=colour, linewidth=1.3, label=label)
     axes.axvline(0, color=_INK, linestyle="--", linewidth=1.2, label="threshold")
     axes.set_yscale("log")
     axes.set_ylim(0.6, max(axes.get_ylim()[1], 12))
@@ -99,10 +101,8 @@ def _draw_line(axes: Axes, line: Line) -> None:
     label = line.label if np.isfinite(y).all() else f"{line.label} (▲ infinite)"
     if line.x:
         axes.plot(line.x, finite, line.dashes, color=line.colour, marker=".", label=label)
-        beyond = np.array(line.x)[np.isinf(y)]
-        axes.plot(
-            beyond, np.ones(len(beyond)), "^", color=line.colour, transform=top, clip_on=False
-        )
+        for x in np.array(line.x)[np.isinf(y)]:
+            axes.plot(x, 1, "^", color=line.colour, transform=top, clip_on=False)
         axes.update_datalim([(x, 0) for x in line.x])
     elif np.isfinite(y[0]):
         axes.plot([0, 1], [y[0], y[0]], "--", color=line.colour, transform=across, label=label)

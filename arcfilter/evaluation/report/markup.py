@@ -20,9 +20,10 @@ p { margin: .5rem 0; max-width: 52rem; overflow-wrap: anywhere }
 a { color: #0060a0 }
 nav { display: flex; flex-wrap: wrap; gap: .25rem 1.25rem; margin: 1rem 0 }
 .note { color: var(--faint); font-size: .875rem }
-.cards, .pair { display: grid; gap: 1rem 1.5rem; margin: 1rem 0 }
+.cards, .pair, .trio { display: grid; gap: 1rem 1.5rem; margin: 1rem 0 }
 .cards { grid-template-columns: repeat(auto-fill, minmax(min(15rem, 100%), 1fr)); gap: 1rem }
 .pair { grid-template-columns: repeat(auto-fill, minmax(min(24rem, 100%), 1fr)) }
+.trio { grid-template-columns: repeat(auto-fill, minmax(min(21rem, 100%), 1fr)) }
 .card { background: var(--wash); border-radius: .5rem; padding: .75rem 1rem }
 .card h3, .card p { margin: 0 }
 .big { font-size: 1.6rem; font-weight: 600 }
@@ -44,6 +45,7 @@ li { border-top: 1px solid var(--line); padding: .6rem 0; overflow: hidden }
 li p { margin: 0 0 .2rem }
 .evidence { display: flex; flex-wrap: wrap; gap: .25rem; font-size: .8rem }
 .evidence span { border-radius: .25rem; padding: 0 .4rem }
+.evidence bdi { font-weight: 600 }
 .spam { background: #fde6d6 }
 .ham { background: #dcecf7 }
 """

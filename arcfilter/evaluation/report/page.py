@@ -11,24 +11,25 @@ from arcfilter.evaluation.report.sizes import size_curves
 from arcfilter.evaluation.results import Result, best_results
 from arcfilter.executor import Executor
 from arcfilter.printable import printable
-from arcfilter.training.corpus import Origin
+from arcfilter.training.corpus import Corpus, Origin
 from arcfilter.version import VERSION
 
 _TITLE = "arcfilter evaluation"
 _LONGEST_LINE, _LONGEST_FEATURE = 160, 48
+_PATHS_SHOWN = 3
 
 
 def render_report(
     experiment: Experiment,
     results: Sequence[Result],
-    origins: Sequence[Origin],
+    corpus: Corpus,
     executor: Executor,
     beside_paper: bool,
 ) -> str:
     """The results must hold their models. Each learner is shown at its best M for the first λ."""
     cost = results[0].trial.cost
     featured = [result for result in best_results(results) if result.trial.cost == cost]
-    tested = [origins[row] for row in experiment.split.tested.tolist()]
+    tested = [corpus.origins[row] for row in experiment.split.tested.tolist()]
     sections = {
         "TCR against M": _tcr_section(results),
         "Ranking and size": _ranking_section(experiment, featured, executor),
@@ -40,8 +41,9 @@ def render_report(
     return document(
         _TITLE,
         tag("h1", _TITLE),
-        *(tag("p", line) for line in summary.describe_run(experiment.split, results)),
+        *map(_note, [_mail_line(corpus), *summary.describe_run(experiment.split, results)]),
         tag("div", *map(_card, featured), class_="cards"),
+        *_best_m_note(results),
         tag("nav", *(tag("a", title, href=f"#{anchor}") for title, anchor in anchors.items())),
         *(
             tag("section", tag("h2", title), *content, id=anchors[title])
@@ -49,6 +51,19 @@ def render_report(
         ),
         _note(f"Made by arcfilter {VERSION}."),
     )
+
+
+def _mail_line(corpus: Corpus) -> str:
+    paths = list(dict.fromkeys(folder.path for folder in corpus.folders if folder.count))
+    more = f" and {len(paths) - _PATHS_SHOWN} more" if len(paths) > _PATHS_SHOWN else ""
+    return f"Mail: {', '.join(paths[:_PATHS_SHOWN])}{more}."
+
+
+def _best_m_note(results: Sequence[Result]) -> list[Markup]:
+    if len(best_results(results)) == len(results):
+        return []
+    cost = results[0].trial.cost
+    return [_note(f"Each learner is shown at its best M for λ = {cost:g}, which flatters it.")]
 
 
 def _card(result: Result) -> Markup:
@@ -75,8 +90,7 @@ def _tcr_section(results: Sequence[Result]) -> list[Markup]:
         ]
     note = (
         "TCR is the cost of having no filter over the cost of this one's mistakes, with a false "
-        "positive counted λ times. Higher is better. Below, each learner is shown at its best M "
-        f"for λ = {results[0].trial.cost:g}, which flatters it."
+        "positive counted λ times. Higher is better."
     )
     return [_note(note), _plots(plots)]
 
@@ -157,8 +171,13 @@ def _mistake(mistake: Mistake) -> Markup:
     return tag(
         "li",
         tag("p", tag("bdi", printable(mistake.subject, _LONGEST_LINE) or "(no subject)")),
-        tag("p", f"{mistake.margin:+.2f} · ", tag("bdi", mistake.name), class_="note"),
-        tag("p", *evidence or ["The message can no longer be read."], class_="evidence"),
+        tag(
+            "p",
+            f"{mistake.margin:+.2f} from the threshold · ",
+            tag("bdi", mistake.name),
+            class_="note",
+        ),
+        tag("p", *evidence, class_="evidence") if evidence else _note("It can no longer be read."),
     )
 
 
@@ -167,7 +186,7 @@ def _plots(plots: Sequence[figures.Plot]) -> Markup:
         tag("figure", tag("figcaption", plot.caption), image(plot.svg, f"Plot: {plot.caption}"))
         for plot in plots
     ]
-    return tag("div", *shown, class_="pair")
+    return tag("div", *shown, class_="pair" if len(plots) % 3 else "trio")
 
 
 def _table(table: summary.Table) -> Markup:
