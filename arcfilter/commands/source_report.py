@@ -1,15 +1,17 @@
 """Tell the operator which mail was read, and what was left out and why."""
 
-from arcfilter.printable import printable
-from arcfilter.stores import skips
-from arcfilter.stores.entry import Role
-from arcfilter.training.corpus import Corpus, FolderTally, describe_skips
+from collections.abc import Iterator
 
-_CONFLICTS_SHOWN = 10
+from arcfilter.printable import printable
+from arcfilter.stores.entry import Role
+from arcfilter.training.corpus import Corpus
+from arcfilter.training.tally import FolderTally, describe_skips, total_skips
+
+_NOTES_SHOWN = 10
 
 
 def describe_corpus(corpus: Corpus, folders: bool) -> list[str]:
-    """With `folders`, a table of them comes first, and every conflict is shown."""
+    """With `folders`, a table of them comes first, and no note is cut."""
     lines = [*_folder_table(corpus.folders), ""] if folders else []
     spam = int(corpus.dataset.spam.sum())
     skipped = sum(corpus.skipped.values())
@@ -19,8 +21,11 @@ def describe_corpus(corpus: Corpus, folders: bool) -> list[str]:
     )
     if skipped:
         lines.append(f"Skipped: {describe_skips(corpus.skipped)}.")
-    lines += _conflicts(corpus, len(corpus.conflicts) if folders else _CONFLICTS_SHOWN)
-    lines += [advice for folder in corpus.folders for advice in _advice(folder)]
+    notes = [*_advice(corpus.folders), *_conflicts(corpus)]
+    shown = notes if folders else notes[:_NOTES_SHOWN]
+    lines += shown
+    if len(shown) < len(notes):
+        lines.append(f"... and {len(notes) - len(shown):,} more, which `train --dry-run` lists.")
     return [printable(line) for line in lines]
 
 
@@ -28,34 +33,23 @@ def _folder_table(folders: list[FolderTally]) -> list[str]:
     lines = [f"{'role':8}{'used':>8}  folder"]
     for folder in folders:
         place = f"{folder.name} ({folder.path})" if folder.name else folder.path
-        skipped = f"; skipped: {describe_skips(folder.skips)}" if folder.skips else ""
+        skipped = f"; skipped: {describe_skips(total_skips([folder]))}" if folder.skips else ""
         lines.append(f"{folder.role:8}{folder.count:8,}  {place}{skipped}")
     return lines
 
 
-def _conflicts(corpus: Corpus, most: int) -> list[str]:
-    lines = [
-        f"Left out, as both ham and spam: {conflict.ham} and {conflict.spam}"
-        for conflict in corpus.conflicts[:most]
-    ]
-    if more := len(corpus.conflicts) - len(lines):
-        lines.append(f"... and {more:,} more, which `train --dry-run` lists.")
-    return lines
+def _conflicts(corpus: Corpus) -> Iterator[str]:
+    for conflict in corpus.conflicts:
+        yield f"Left out, as both ham and spam: {conflict.ham} and {conflict.spam}"
 
 
-def _advice(folder: FolderTally) -> list[str]:
+def _advice(folders: list[FolderTally]) -> Iterator[str]:
     """For the skips that an operator would want to mend."""
-    lines = []
-    if folder.role is Role.UNCLEAR and folder.skips:
-        lines.append(
-            f"{folder.path} is named like junk, but filed with good mail, so it was left out; "
-            "give it to --spam or --ham, or name it in the config, under [folders]."
-        )
-    if count := folder.skips[skips.UNSUPPORTED]:
-        lines.append(
-            f"{folder.path} has {count:,} in an unsupported format, such as lz4 or encrypted; "
-            "`arcfilter classify` on it names each."
-        )
-    if count := folder.skips[skips.UNREADABLE]:
-        lines.append(f"{folder.path} has {count:,} unreadable; check the files' permissions.")
-    return lines
+    for folder in folders:
+        if folder.role is Role.UNCLEAR and folder.skips:
+            yield (
+                f"Left out {folder.path}, whose name may or may not mean spam; "
+                "give it to --spam or --ham, or name it in the config, under [folders]."
+            )
+        for reason, example in folder.faults.items():
+            yield f"Skipped {folder.skips[reason]:,} ({reason}), the first because {example}."

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from arcfilter.config.sources import Folders
 from arcfilter.errors import SourceError
 from arcfilter.stores.entry import Entry, Folder, OnFolder, Role, make_entry
+from arcfilter.stores.folder_names import name_parts
 from arcfilter.stores.mail_file import count_mbox
-from arcfilter.stores.roles import INBOX, deciding_label, folder_role
+from arcfilter.stores.roles import INBOX, deciding_label, folder_role, known_role
 from arcfilter.stores.skips import cannot_read
 from arcfilter.stores.walk import Place, find_places
 
@@ -22,7 +23,7 @@ def list_account(path: str, config: Folders, on_folder: OnFolder | None = None) 
     places = 0
     for place in find_places(path, whole_account=True):
         places += 1
-        parts = place.parts or (INBOX,)
+        parts = place.parts or _name_of_top(place.path)
         folder = Folder(path, "/".join(parts), place.path, folder_role(parts, config))
         if on_folder:
             on_folder(folder)
@@ -44,6 +45,13 @@ def _require_account(path: str) -> None:
             f"{path} is neither a folder nor a readable mbox; --maildir takes the top of an "
             "account, such as ~/Maildir, or a Google Takeout mbox"
         )
+
+
+def _name_of_top(path: str) -> tuple[str, ...]:
+    """The inbox, unless the operator has pointed at a folder such as .Junk, or at Trash.mbox."""
+    name = os.path.basename(os.path.abspath(path))
+    parts = name_parts(name) if name.startswith(".") or os.path.isfile(path) else ()
+    return parts if any(map(known_role, parts)) else (INBOX,)
 
 
 def _list_place(place: Place, folder: Folder, config: Folders) -> Iterator[Entry]:

@@ -7,7 +7,9 @@ that expands without end. Every failure, at opening or later, is a SkippedError 
 from __future__ import annotations
 
 import io
+import os
 import re
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -21,6 +23,7 @@ _MAGIC = re.compile(
     rb"(?P<gzip>\x1f\x8b\x08)|(?P<bzip2>BZh[1-9](?:1AY&SY|\x17rE8P\x90))|(?P<xz>\xfd7zXZ\0)"
     rb"|(?P<zstd>\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18)"
 )
+_SMALL_BYTES = 1 << 20
 # zstandard's decompressor has no output limit, and a byte can stand for 32 KiB.
 _ZSTD_SIP_BYTES = 256
 
@@ -35,10 +38,20 @@ def open_expanded(path: str) -> Iterator[io.BufferedReader]:
         raise cannot_read(path, error) from None
 
 
-def read_up_to(stream: io.BufferedReader, limit: int) -> bytes:
-    """As `read(limit)`, which would set the whole limit aside for each small file."""
-    first = stream.read(step := min(limit, 1 << 16))
-    return first + stream.read(limit - step) if len(first) == step else first
+def read_small(path: str) -> bytes | None:
+    """The whole of a small, plain, regular file, as most messages are, without a stream's cost."""
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode) or status.st_size > _SMALL_BYTES:
+            return None
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            data = os.read(descriptor, status.st_size + 1)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise cannot_read(path, error) from None
+    return data if len(data) == status.st_size and not _MAGIC.match(data) else None
 
 
 class _Expanded(io.RawIOBase):

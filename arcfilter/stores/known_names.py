@@ -70,3 +70,10 @@ NAMES = {
         Skrzynka nadawcza, Шаблоны, Исходящие, Заметки, 送信トレイ, テンプレート, 发件箱, 寄件匣
     """,
 }
+
+# Words that people and programs add to such a name, as in "Old Junk" or "sent-mail-jan-2024".
+QUALIFIERS = """
+    old archive archived backup copy folder my learn learned train training report reports reported
+    missed is as confirmed suspected possible probable likely maybe
+    jan feb mar apr may jun jul aug sep oct nov dec
+"""

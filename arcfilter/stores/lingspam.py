@@ -3,6 +3,7 @@
 Both give the same order: by part, then by file name.
 """
 
+import io
 import os
 import re
 from collections.abc import Iterator
@@ -14,10 +15,10 @@ from arcfilter.stores.entry import Entry, Folder, OnFolder, Role
 from arcfilter.stores.stored import Carried, MessageFile, Stored
 
 VARIANTS = ("bare", "stop", "lemm", "lemm_stop")
-# The whole corpus expands to 45 MB, in 11,600 files.
-MAX_ARCHIVE_BYTES = 256 << 20
-MAX_ARCHIVE_FILES = 100_000
+# The whole corpus expands to less than a third of this.
+MAX_ARCHIVE_BYTES = 128 << 20
 
+_REMEDY = "--lingspam takes lingspam_public.tar.gz or the folder that it unpacks to"
 _PART = re.compile(r"part([0-9]{1,4})")
 _File = tuple[int, str, Stored]  # its part, its bare name, and where it lies
 
@@ -27,10 +28,7 @@ def list_lingspam(path: str, variant: str | None, on_folder: OnFolder) -> Iterat
     files = _in_folder(path, variant) if os.path.isdir(path) else _in_archive(path, variant)
     ordered = sorted(files, key=lambda file: (file[0], natural_order(file[1])))
     if not ordered:
-        raise SourceError(
-            f"{path} holds no {variant or VARIANTS[0]}/part1 and so on; "
-            "--lingspam takes lingspam_public.tar.gz or the folder that it unpacks to"
-        )
+        raise SourceError(f"{path} holds no {variant or VARIANTS[0]}/part1 and so on; {_REMEDY}")
     ham, spam = (Folder("", "", path, role, True) for role in (Role.HAM, Role.SPAM))
     on_folder(ham)
     on_folder(spam)
@@ -58,22 +56,33 @@ def _in_archive(path: str, variant: str | None) -> Iterator[_File]:
     import tarfile
 
     try:
-        with open_expanded(path) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
-            for count, member in enumerate(archive):
-                if (
-                    member.offset_data + member.size > MAX_ARCHIVE_BYTES
-                    or count > MAX_ARCHIVE_FILES
-                ):
-                    raise SourceError(f"{path} is far larger than Ling-Spam; check the path")
-                folder, part, name = ["", "", *member.name.split("/")][-3:]
-                found = _PART.fullmatch(part) if folder == (variant or VARIANTS[0]) else None
-                file = archive.extractfile(member) if member.isfile() else None
-                if found and file and _is_message(name) and not member.issparse():
-                    yield int(found[1]), name, Carried(f"{path}:{member.name}", file.read())
+        with open_expanded(path) as stream:
+            capped = _Capped(stream, path)
+            with tarfile.open(fileobj=capped, mode="r|") as archive:
+                for member in archive:
+                    folder, part, name = ["", "", *member.name.split("/")][-3:]
+                    found = _PART.fullmatch(part) if folder == (variant or VARIANTS[0]) else None
+                    wanted = _is_message(name) and member.isfile() and not member.issparse()
+                    if found and wanted and (file := archive.extractfile(member)):
+                        yield int(found[1]), name, Carried(f"{path}:{member.name}", file.read())
             # tarfile stops at its own end mark, short of the checksum that shows damage.
-            stream.read(tarfile.RECORDSIZE * 100)
+            while capped.read(tarfile.RECORDSIZE):
+                pass
     except tarfile.TarError as error:
-        raise SourceError(
-            f"{path} is no whole tar archive ({error}); "
-            "--lingspam takes lingspam_public.tar.gz or the folder that it unpacks to"
-        ) from None
+        raise SourceError(f"{path} is no whole tar archive ({error}); {_REMEDY}") from None
+
+
+class _Capped(io.BufferedIOBase):
+    """Beneath tarfile, since that reads a long name or an extended header of any size."""
+
+    def __init__(self, stream: io.BufferedReader, path: str) -> None:
+        self._stream = stream
+        self._path = path
+        self._count = 0
+
+    def read(self, size: int | None = -1) -> bytes:
+        data = self._stream.read(size)
+        self._count += len(data)
+        if self._count > MAX_ARCHIVE_BYTES:
+            raise SourceError(f"{self._path} expands far beyond Ling-Spam's size; {_REMEDY}")
+        return data

@@ -12,7 +12,7 @@ _MH_MARKS = frozenset({".mh_sequences", ".xmhcache", ".claws_mark", ".sylpheed_m
 # MH's removed messages, editors' backups, and the indexes of Thunderbird and Apple Mail.
 _NOT_MAIL = re.compile(
     r"[,#]\d+|.*~|.*\.(?:msf|dat|plist|emlxpart|lock|ibex\.index.*|cmeta)"
-    r"|table_of_contents|subscriptions|thumbs\.db|desktop\.ini|(?:filter|junk)log\.html",
+    r"|table_of_contents|thumbs\.db|desktop\.ini|(?:filter|junk)log\.html",
     re.IGNORECASE | re.DOTALL,
 )
 _MBOX_NAME = re.compile(r"(?:.*\.)?(?:mbox|mbx)(?:\.(?:gz|bz2|xz|zst))?", re.IGNORECASE | re.DOTALL)

@@ -8,16 +8,15 @@ from itertools import chain, islice
 
 from arcfilter.mail.headers import split_message
 from arcfilter.mail.limits import MAX_MESSAGE_BYTES
-from arcfilter.stores.compression import open_expanded, read_up_to
+from arcfilter.stores.compression import open_expanded
 from arcfilter.stores.directory import modified
 from arcfilter.stores.emlx import find_emlx, is_emlx
 from arcfilter.stores.entry import Found
 from arcfilter.stores.formats import HEAD_BYTES, refuse_unsupported, starts_like_mbox
-from arcfilter.stores.identity import fingerprint
 from arcfilter.stores.mbox import Piece, message_of, split_mbox
 from arcfilter.stores.mbox_headers import is_pseudo_message, read_flags, read_labels, separator_time
 from arcfilter.stores.skips import VANISHED, SkippedError, cannot_read
-from arcfilter.stores.stored import Carried, MessageFile, Stored
+from arcfilter.stores.stored import Carried, MessageFile, Stored, content_key
 
 
 class MboxSlice:
@@ -46,7 +45,7 @@ class MboxSlice:
 
     def key(self) -> str:
         try:
-            return fingerprint(self.read()).hex()
+            return content_key(self._path, self.read())
         except SkippedError:
             return self.name  # read() will say what is wrong
 
@@ -67,7 +66,7 @@ class Revisited:
         raise SkippedError(VANISHED, f"{self.name} cannot be read again; save it to a file first")
 
     def key(self) -> str:
-        return fingerprint(self.read()).hex()
+        return content_key(self._path, self.read())
 
 
 def list_file(path: str) -> Iterator[Found]:
@@ -83,7 +82,7 @@ def list_file(path: str) -> Iterator[Found]:
         elif head and os.path.isfile(path):
             yield find_single(path)
         elif head:
-            yield Found(Carried(path, read_up_to(stream, MAX_MESSAGE_BYTES)))
+            yield Found(Carried(path, stream.read(MAX_MESSAGE_BYTES)))
 
 
 def is_single(name: str) -> bool:
@@ -109,17 +108,16 @@ def _list_mbox(path: str, stream: BufferedReader) -> Iterator[Found]:
     pieces = split_mbox(stream)
     first = list(islice(pieces, 2))
     alone = len(first) == 1
-    number = 0
-    for piece in chain(first, pieces):
-        headers, _ = split_message(piece.data)
-        if piece is first[0] and is_pseudo_message(headers):
-            continue
-        number += 1
+    if is_pseudo_message(first[0].data, alone):
+        del first[0]
+    for number, piece in enumerate(chain(first, pieces), 1):
         name = path if alone else f"{path}:{number}"
-        stored: Stored = (
-            MboxSlice(name, path, piece)
-            if stream.seekable()
-            else Carried(name, message_of(piece.data, piece.quoted))
-        )
+        raw = message_of(piece.data, piece.quoted)
+        stored: Stored
+        if alone and not piece.offset and os.path.isfile(path):
+            stored = MessageFile(path)  # the very bytes that --stdin would be given
+        else:
+            stored = MboxSlice(name, path, piece) if stream.seekable() else Carried(name, raw)
+        headers, _ = split_message(raw)
         arrival = separator_time(piece.data[:HEAD_BYTES].partition(b"\n")[0]) or modified(path)
         yield Found(stored, read_flags(headers), arrival, labels=read_labels(headers))

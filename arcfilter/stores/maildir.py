@@ -16,6 +16,7 @@ from arcfilter.stores.stored import read_file
 # In the order that mail moves, so that a message which moves meanwhile is seen at least once.
 _PLACES = ("new", "cur")
 _OWN_FOLDERS = frozenset({"new", "cur", "tmp"})
+_BOOKKEEPING = (".", "dovecot", "courierimap", "maildirfolder", "maildirsize", "subscriptions")
 _FLAGS = {"S": Flag.SEEN, "R": Flag.REPLIED, "F": Flag.FLAGGED, "D": Flag.DRAFT, "T": Flag.DELETED}
 # Where the file system forbids ":", mbsync writes ";" and OfflineIMAP "!".
 _INFO = re.compile(r"[:;!]2,([^:;!,]*)[^:;!]*$")
@@ -47,12 +48,18 @@ class MaildirFile:
 
 
 def is_maildir(path: str, listing: Listing) -> bool:
-    """Archives and git drop empty folders, so `new` alone will do if nothing stands beside it."""
+    """Archives and git drop empty folders, so `new` alone will do if only Maildirs stand by it."""
     own = {name for name in listing.folders if is_own_folder(path, name)}
     if "cur" in own or own == {"new", "tmp"}:
         return True
+    if "new" not in own:
+        return False
     beside = [name for name in listing.files + listing.folders if not is_bookkeeping(name)]
-    return "new" in own and (beside == ["new"] or "INBOX" in beside or "Junk" in beside)
+    return all(name == "new" or has_mail_folders(os.path.join(path, name)) for name in beside)
+
+
+def has_mail_folders(path: str) -> bool:
+    return any(os.path.isdir(os.path.join(path, place)) for place in _PLACES)
 
 
 def is_own_folder(path: str, name: str) -> bool:
@@ -61,7 +68,7 @@ def is_own_folder(path: str, name: str) -> bool:
 
 
 def is_bookkeeping(name: str) -> bool:
-    return name.startswith((".", "dovecot", "courierimap", "maildirfolder", "maildirsize"))
+    return name.startswith(_BOOKKEEPING)
 
 
 def split_name(name: str) -> tuple[str, str]:
@@ -78,7 +85,9 @@ def list_maildir(path: str) -> Iterator[Found]:
             flags_of[letters] = Flag(sum({meanings.get(letter, 0) for letter in letters}))
         named = _NAMED_TIME.match(unique)
         named_time = float(named[0]) if named else None
-        arrival = modified(file) or modified(_find_renamed(file) or file) or named_time
+        arrival = modified(file)
+        if arrival is None:
+            arrival = modified(_find_renamed(file) or file)
         yield Found(MaildirFile(file), flags_of[letters], arrival, named_time)
 
 

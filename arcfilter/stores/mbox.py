@@ -12,22 +12,26 @@ from typing import NamedTuple, Protocol
 from arcfilter.mail.limits import MAX_MESSAGE_BYTES
 from arcfilter.stores.formats import HEAD_BYTES, without_preamble
 
-_CHUNK_BYTES = 1 << 18
+_CHUNK_BYTES = 1 << 16
 # Enough for a separator and the name of the header after it.
 _LOOK_AHEAD = 1024
-_MAX_HEADER_BYTES = 1 << 18
+_MAX_HEADER_BYTES = 1 << 17
 
-_THEN_HEADER = rb"\r?\n(?:>From |[!-9;-~]{1,200}:)"
-# asctime, after a sender that may hold spaces. Takeout puts the zone before the year.
-_DATED = re.compile(
-    rb"From .{0,400}?[A-Za-z]{3} +[A-Za-z]{3} +\d\d? +\d\d?:\d\d(?::\d\d)?[^\r\n]{0,40}\d{4}"
-    rb"[^\r\n]{0,80}" + _THEN_HEADER
+_HEADER = re.compile(rb"(?:>From |[!-9;-~]{1,200}:)")
+_THEN_HEADER = rb"\r?\n" + _HEADER.pattern
+# asctime after any sender, or Thunderbird's, which may be bare. Zone and year come in any order.
+_PLAIN = re.compile(
+    rb"From (?:.{0,400}?(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun) +[A-Z][a-z]{2} +\d\d? +(?:\d{4} )?"
+    rb"\d\d?:\d\d(?::\d\d|.{0,12} \d{4})[^\r\n]{0,80}|- [^\r\n]{0,40}\d:\d\d[^\r\n]{0,40})?"
+    + _THEN_HEADER
 )
-# Scripts write other dates or none, and Thunderbird at times no sender either.
-_UNDATED = re.compile(
-    rb"From (?:-|MAILER-DAEMON|[^\s@]{0,200}@\S{0,200})?"
+# Scripts write other dates or none. These count only after a blank line.
+_HOME_MADE = re.compile(
+    rb"From (?:-|MAILER-DAEMON|[^\s@]{0,200}@\S{0,200}|\S{1,200}(?= [^\r\n]{0,40}:\d\d:\d\d))"
     rb"(?: [^\r\n]{0,40}\d:\d\d[^\r\n]{0,40}| {1,8})?" + _THEN_HEADER
 )
+# How `git format-patch` starts a patch, which people paste into mail whole.
+_PATCH = re.compile(rb"From [0-9a-f]{40,64} Mon Sep 17 00:00:00 2001")
 _HEADER_END = re.compile(rb"\n\r?\n")
 _CONTENT_LENGTH = re.compile(rb"\ncontent-length:[ \t]*(\d{1,12})[ \t]*\r?\n", re.IGNORECASE)
 _LINE_ENDS = re.compile(rb"(?:\r?\n){0,2}")
@@ -50,6 +54,8 @@ def split_mbox(stream: Readable) -> Iterator[Piece]:
     window.fill(HEAD_BYTES)
     head = bytes(window.data[:HEAD_BYTES])
     window.take(len(head) - len(without_preamble(head)))
+    window.fill(_LOOK_AHEAD)
+    window.first_line = bytes(window.data[:_LOOK_AHEAD]).partition(b"\n")[0] + b"\n"
     while window.fill(1):
         offset = window.offset
         stated = _stated_end(window)
@@ -60,6 +66,8 @@ def split_mbox(stream: Readable) -> Iterator[Piece]:
 def message_of(data: bytes, quoted: bool) -> bytes:
     """A piece without its separator, the blank line that ends it, and one level of quoting."""
     raw = data.partition(b"\n")[2]
+    if raw.startswith(b">From "):  # the separator of an earlier mbox, kept by an exporter
+        raw = raw.partition(b"\n")[2]
     if raw.endswith((b"\n\n", b"\r\n\r\n")):
         raw = raw[:-1].removesuffix(b"\r")
     return _QUOTED_FROM.sub(rb"\n\1", raw) if quoted and b">From " in raw else raw
@@ -72,6 +80,7 @@ class _Window:
         self._stream = stream
         self.data = bytearray()
         self.offset = 0
+        self.first_line = b""  # shows which separators this file's writer uses
 
     def fill(self, size: int) -> bool:
         """False if the stream ends first."""
@@ -91,10 +100,16 @@ class _Window:
 
     def separator_at(self, at: int) -> bool:
         self.fill(at + _LOOK_AHEAD)
-        if _DATED.match(self.data, at, at + _LOOK_AHEAD):
+        ahead = bytes(self.data[at : at + _LOOK_AHEAD])
+        if _PATCH.match(ahead) and not _PATCH.match(self.first_line):
+            return False
+        if _PLAIN.match(ahead):
             return True
-        after_blank_line = self.data.endswith((b"\n\n", b"\n\r\n"), 0, at)
-        return after_blank_line and bool(_UNDATED.match(self.data, at, at + _LOOK_AHEAD))
+        if not self.data.endswith((b"\n\n", b"\n\r\n"), 0, at):
+            return False
+        if ahead.startswith(self.first_line):
+            return bool(_HEADER.match(ahead, len(self.first_line)))
+        return bool(_HOME_MADE.match(ahead))
 
 
 def _stated_end(window: _Window) -> int | None:

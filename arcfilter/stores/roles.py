@@ -4,6 +4,7 @@ A role covers a folder's subfolders. The config outranks the known names, and in
 that matches the deepest folder wins.
 """
 
+import re
 import unicodedata
 from fnmatch import fnmatchcase
 from functools import cache
@@ -11,17 +12,25 @@ from functools import cache
 from arcfilter.config.sources import Folders
 from arcfilter.stores.entry import Role
 from arcfilter.stores.folder_names import decode_name
-from arcfilter.stores.known_names import NAMES
+from arcfilter.stores.known_names import NAMES, QUALIFIERS
 
 INBOX = "INBOX"
 # Levels that some servers put above all of an account's folders.
 _PREFIXES = frozenset({"inbox", "gmail", "googlemail"})
+_WORDS = re.compile(r"[^\W\d_]+")
+_CAPITAL = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_QUALIFIERS = frozenset(QUALIFIERS.split())
 # Of a Gmail message's labels, the first of these decides.
 _LABEL_ORDER = (Role.TRASH, Role.SPAM, Role.DRAFTS, Role.SENT, Role.IGNORED, Role.UNCLEAR, Role.HAM)
 
 
 def known_role(name: str) -> Role | None:
-    return _known_roles().get(_letters(name))
+    """A name like "Sent 2023" means sent mail, but nobody can say what "Spam reports" holds."""
+    if role := _known_roles().get(_letters(name)):
+        return role
+    words = _WORDS.findall(_CAPITAL.sub(" ", name).casefold())
+    role = _known_roles().get(_letters("".join(w for w in words if w not in _QUALIFIERS)))
+    return Role.UNCLEAR if role is Role.SPAM else role
 
 
 def folder_role(parts: tuple[str, ...], config: Folders) -> Role:

@@ -5,10 +5,11 @@ SkippedError. Nothing here writes, renames or locks.
 """
 
 import os
+from string import digits
 from typing import Protocol
 
 from arcfilter.mail.limits import MAX_MESSAGE_BYTES
-from arcfilter.stores.compression import open_expanded, read_up_to
+from arcfilter.stores.compression import open_expanded, read_small
 from arcfilter.stores.formats import refuse_unsupported
 from arcfilter.stores.identity import fingerprint
 
@@ -55,11 +56,18 @@ class Carried:
         return self.raw
 
     def key(self) -> str:
-        return fingerprint(self.raw).hex()
+        return content_key(self.name.rstrip(digits), self.raw)
+
+
+def content_key(path: str, raw: bytes) -> str:
+    """For a message in an mbox, whose number changes whenever an earlier one is removed."""
+    return f"{os.path.abspath(path)}\n{fingerprint(raw).hex()}"
 
 
 def read_file(path: str) -> bytes:
-    with open_expanded(path) as stream:
-        raw = read_up_to(stream, MAX_MESSAGE_BYTES)
+    raw = read_small(path)
+    if raw is None:
+        with open_expanded(path) as stream:
+            raw = stream.read(MAX_MESSAGE_BYTES)
     refuse_unsupported(path, raw)
     return raw

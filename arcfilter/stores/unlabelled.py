@@ -4,9 +4,10 @@ Nothing is dropped for its flags or as a copy, and no wrapper is opened. Each it
 `.read()`, which raises SkippedError, and can be sent to a worker.
 """
 
-import os
 from collections.abc import Iterable, Iterator
 
+from arcfilter.stores.compression import read_small
+from arcfilter.stores.emlx import is_emlx
 from arcfilter.stores.index import read_index
 from arcfilter.stores.stored import MessageFile, Stored
 from arcfilter.stores.walk import find_places
@@ -15,8 +16,8 @@ from arcfilter.stores.walk import find_places
 def list_messages(paths: Iterable[str]) -> Iterator[Stored]:
     """Each path is anything that --ham takes."""
     for path in paths:
-        if os.path.isfile(path) and not os.path.getsize(path):
-            yield MessageFile(path)  # any bytes get a verdict, and so do none
+        if _is_plainly_one_message(path):
+            yield MessageFile(path)
             continue
         for place in find_places(path, whole_account=False):
             yield from (found.stored for found in place.messages())
@@ -24,3 +25,9 @@ def list_messages(paths: Iterable[str]) -> Iterator[Stored]:
 
 def list_index(index: str) -> Iterator[Stored]:
     return (MessageFile(line.path) for line in read_index(index))
+
+
+def _is_plainly_one_message(path: str) -> bool:
+    """A short cut for `classify *`. It lets an empty file through too: any bytes get a verdict."""
+    raw = None if is_emlx(path) else read_small(path)
+    return raw is not None and b"\nFrom " not in raw and b"\nX-IMAP:" not in raw

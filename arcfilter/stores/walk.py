@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from arcfilter.errors import SourceError
 from arcfilter.stores.directory import Listing, list_directory
-from arcfilter.stores.entry import Found
+from arcfilter.stores.entry import Found, Role
 from arcfilter.stores.folder_names import name_parts
 from arcfilter.stores.loose_files import sort_files
 from arcfilter.stores.mail_file import find_single, list_file
-from arcfilter.stores.maildir import is_maildir, is_own_folder, list_maildir
+from arcfilter.stores.maildir import has_mail_folders, is_maildir, is_own_folder, list_maildir
 from arcfilter.stores.roles import known_role
 
 
@@ -70,7 +70,10 @@ def _walk(top: str, strict: bool) -> Iterator[Place]:
 def _is_top_of_account(visit: _Visit, listing: Listing, maildir: bool) -> bool:
     if any(map(known_role, visit.parts)):
         return False  # Trash/old/Inbox is still trash
-    if maildir and (not visit.parts or any(name[0] == "." for name in listing.folders)):
+    has_junk = any(known_role(name) is Role.SPAM for name in listing.folders)
+    if not visit.parts and (maildir or has_junk):
+        return True
+    if maildir and (has_junk or any(name[0] == "." for name in listing.folders)):
         return True
     names = listing.folders + [name for name in listing.files if name[0] in "Ii"]
     return any(part.upper() == "INBOX" for name in names for part in name_parts(name)[:1])
@@ -91,8 +94,7 @@ def _subfolders(path: str, listing: Listing, maildir: bool) -> list[str]:
 
 def _may_be_maildir(path: str) -> bool:
     """True for one that cannot be looked into, so that it is reported and not passed over."""
-    has_mail = any(os.path.isdir(os.path.join(path, name)) for name in ("cur", "new"))
-    return has_mail or not os.access(path, os.X_OK, effective_ids=True)
+    return has_mail_folders(path) or not os.access(path, os.X_OK, effective_ids=True)
 
 
 def _loose_places(visit: _Visit, listing: Listing, strict: bool) -> Iterator[Place]:

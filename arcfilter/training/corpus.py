@@ -4,9 +4,8 @@ Mail is streamed, and only its features are kept. The result depends neither on 
 workers nor on the order in which the file system lists a directory.
 """
 
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
@@ -25,6 +24,7 @@ from arcfilter.training.arrival import arrival_order, earliest_time, time_of
 from arcfilter.training.builder import DatasetBuilder
 from arcfilter.training.dataset import Dataset, Indices
 from arcfilter.training.samples import Sample, read_samples
+from arcfilter.training.tally import FolderTally, refuse_unreadable_paths, total_skips, why_empty
 
 # Listing ahead gives the progress bar its total, but compressed mboxes list their mail's bytes.
 _LIST_AHEAD_BYTES = 32 << 20
@@ -52,15 +52,6 @@ class Conflict(NamedTuple):
     spam: str
 
 
-@dataclass
-class FolderTally:
-    path: str
-    name: str
-    role: Role
-    count: int = 0  # of the messages used
-    skips: Counter[str] = field(default_factory=Counter)
-
-
 @dataclass(frozen=True)
 class Corpus:
     dataset: Dataset  # in arrival order, each message once
@@ -84,30 +75,8 @@ def load_corpus(sources: Sources, feature_set: tuple[str, int], executor: Execut
 def require_both_classes(corpus: Corpus) -> None:
     spam = int(corpus.dataset.spam.sum())
     counts = {Role.HAM: len(corpus.dataset) - spam, Role.SPAM: spam}
-    if problems := [_why_empty(corpus, role) for role, count in counts.items() if not count]:
-        raise SourceError("; and ".join(problems))
-
-
-def describe_skips(counts: Counter[str] | dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {reason}" for reason, count in _commonest_first(counts).items())
-
-
-def _why_empty(corpus: Corpus, role: Role) -> str:
-    folders = [folder for folder in corpus.folders if folder.role is role]
-    if not folders:
-        return (
-            f"no {role} to learn from: no folder holds {role}; add --{role} PATH, "
-            f"or name the folder in the config, under [folders] {role}"
-        )
-    more = f" and {len(folders) - 3} more" if len(folders) > 3 else ""
-    places = ", ".join(folder.path for folder in folders[:3]) + more
-    skipped = describe_skips(sum((folder.skips for folder in folders), Counter()))
-    found = f"skipped: {skipped}" if skipped else "no messages"
-    return f"no {role} to learn from in {places} ({found}); put some there, or add --{role} PATH"
-
-
-def _commonest_first(counts: Counter[str] | dict[str, int]) -> dict[str, int]:
-    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+    if empty := [role for role, count in counts.items() if not count]:
+        raise SourceError("; and ".join(why_empty(corpus.folders, role) for role in empty))
 
 
 def _list_ahead(entries: Iterator[Entry]) -> tuple[Iterator[Entry], int | None]:
@@ -149,7 +118,7 @@ class _Collector:
     def add(self, entry: Entry, sample: Sample | str) -> None:
         folder = self.tally(entry.folder)
         if isinstance(sample, str):
-            folder.skips[sample] += 1
+            folder.skip(entry, sample)
             return
         origin = Origin(_without_bytes(entry), sample.subject)
         row = _Row(origin, sample.fingerprint, folder, time_of(entry), entry.part)
@@ -179,11 +148,12 @@ class _Collector:
         picked = np.array(numbers, np.intp)[np.array(order, np.intp)]
         as_added = np.array_equal(picked, np.arange(len(self._rows)))
         folders = list(self._tallies.values())
+        refuse_unreadable_paths(folders)
         return Corpus(
             self._builder.build(None if as_added else picked),
             [kept[place].origin for place in order],
             np.array([kept[place].part for place in order], np.intp) if lingspam_only else None,
-            _commonest_first(sum((folder.skips for folder in folders), Counter())),
+            total_skips(folders),
             folders,
             [row.conflict for row in self._rows if row.conflict],
             lingspam_only,
