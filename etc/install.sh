@@ -1,0 +1,96 @@
+#!/bin/sh
+# Install or upgrade arcfilter from this source folder, start it, and add it to Postfix.
+#
+# Run as root, as often as you like: the config, the live model, the quarantine and Postfix's
+# other milters are kept. docs/deployment.md lists what goes where.
+set -eu
+umask 022
+PATH=$PATH:/usr/sbin:/sbin
+
+source=$(cd "$(dirname "$(readlink -f "$0")")/.." && pwd)
+venv=/opt/arcfilter
+config=/etc/arcfilter/arcfilter.toml
+live_model=/var/lib/arcfilter/models/live.msgpack
+socket=arcfilter/milter.sock
+
+say() { printf 'install: %s\n' "$*" >&2; }
+die() { say "$*"; exit 1; }
+has_postfix() { command -v postconf >/dev/null; }
+
+install_program() {
+    needs="run: apt install python3-venv python3-dev gcc libmilter-dev"
+    # The system's Python: one under root's home would be out of the daemon's reach.
+    [ -x $venv/bin/pip ] || /usr/bin/python3 -m venv $venv || die "no venv; $needs"
+    $venv/bin/pip install --quiet "${source}[milter]" || die "pip failed; if on a build, $needs"
+    ln -sfn $venv/bin/arcfilter /usr/local/bin/arcfilter
+}
+
+install_users_and_folders() {
+    install -D -m 644 "$source/systemd/arcfilter.sysusers" /etc/sysusers.d/arcfilter.conf
+    systemd-sysusers /etc/sysusers.d/arcfilter.conf
+    install_folders arcfilter
+    if has_postfix; then install_folders arcfilter-postfix; fi
+}
+
+install_folders() {
+    install -D -m 644 "$source/systemd/$1.tmpfiles" "/etc/tmpfiles.d/$1.conf"
+    systemd-tmpfiles --create "/etc/tmpfiles.d/$1.conf"
+}
+
+install_config() {
+    [ ! -e $config ] || { say "keeping $config"; return; }
+    install -D -m 644 "$source/etc/arcfilter.toml" $config
+    has_postfix || sed -i -e 's|^milter = .*|milter = "unix:/run/arcfilter/milter.sock"|' \
+        -e 's|^#spamd = .*|spamd = "unix:/run/arcfilter/spamd.sock"|' $config
+}
+
+seed_model() {
+    if [ -e $live_model ] || [ -L $live_model ]; then return; fi
+    starter=$($venv/bin/python -I -c 'import arcfilter.model_file as m; print(m.STARTER_PATH)')
+    # As the folder's owner, so that a link in it cannot redirect root.
+    runuser -u arcfilter-train -- \
+        sh -c "umask 027 && cat >$live_model.new && mv $live_model.new $live_model" <"$starter"
+}
+
+start_units() {
+    install -m 644 "$source"/systemd/*.service "$source"/systemd/*.timer /etc/systemd/system/
+    systemctl daemon-reload
+    for timer in "$source"/systemd/*.timer; do
+        systemctl enable --quiet --now "$(basename "$timer")"
+    done
+    systemctl enable --quiet arcfilter.service
+    systemctl restart arcfilter.service || die "the daemon did not start; see journalctl -u arcfilter"
+}
+
+add_milter() {
+    case $(postconf -xh "$1") in *"$socket"*) return ;; esac
+    [ -e "$main_cf.before-arcfilter" ] || cp -p "$main_cf" "$main_cf.before-arcfilter"
+    others=$(postconf -h "$1")
+    postconf -e "$1 = ${others:+$others, }$(sed -n "s/^$1 = //p" "$source/etc/postfix/main.cf")"
+    say "added arcfilter to $1"
+}
+
+join_postfix() {
+    main_cf=$(postconf -h config_directory)/main.cf
+    # Where one list includes the other, the included one goes first, or we would be in it twice.
+    case $(postconf -h smtpd_milters) in *non_smtpd_milters*) add_milter non_smtpd_milters ;; esac
+    add_milter smtpd_milters
+    add_milter non_smtpd_milters
+    if postfix status 2>/dev/null; then postfix reload; else say "Postfix is not running"; fi
+}
+
+[ $# -eq 0 ] || die "takes no arguments; docs/deployment.md says what it does"
+[ "$(id -u)" = 0 ] || die "run this as root"
+command -v systemctl >/dev/null || die "this host has no systemd; follow docs/deployment.md by hand"
+cd /
+install_program
+install_users_and_folders
+install_config
+seed_model
+start_units
+if has_postfix; then
+    join_postfix
+else
+    say "no Postfix here; add the snippet from etc/sendmail or etc/exim to your MTA"
+fi
+say "done; check the result with: arcfilter doctor"

@@ -1,0 +1,33 @@
+import re
+import tomllib
+from operator import attrgetter
+
+from arcfilter.config.load import load_config
+from arcfilter.config.schema import Config
+from tests.support.shipped import ETC, SYSTEMD
+
+SHIPPED = ETC / "arcfilter.toml"
+UNCOMMENTED = re.sub(r"(?m)^#(?=\w)", "", SHIPPED.read_text())
+
+
+def test_every_key_is_there_and_no_other():
+    names = {
+        f"{name}.{key}" if key else name
+        for name, value in tomllib.loads(UNCOMMENTED).items()
+        for key in (value if isinstance(value, dict) else [""])
+    }
+    assert names == set(Config.all_keys())
+
+
+def test_commented_keys_show_their_defaults():
+    shipped, uncommented = load_config(str(SHIPPED)), Config(tomllib.loads(UNCOMMENTED))
+    for name in Config.all_keys():
+        assert attrgetter(name)(uncommented) == attrgetter(name)(shipped), name
+
+
+def test_its_paths_are_in_folders_that_tmpfiles_makes():
+    config = load_config(str(SHIPPED))
+    entries = "".join(file.read_text() for file in SYSTEMD.glob("*.tmpfiles"))
+    made = set(re.findall(r"(?m)^d (\S+)", entries))
+    files = (config.model, config.serve.milter.removeprefix("unix:"))
+    assert {config.state_dir, *(file.rpartition("/")[0] for file in files)} <= made
