@@ -1,0 +1,99 @@
+"""Check the config, model, sockets, permissions and the MTA's settings, and say how to mend each.
+
+Changes nothing and sends no mail. Exits 1 if it finds a fault; warnings alone exit 0.
+Run it as root, so that it can try each file and socket as the user who needs it.
+"""
+
+import argparse
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from arcfilter.commands.options import add_model_option, add_state_dir_option
+from arcfilter.config.load import find_config, load_config, state_dir
+from arcfilter.doctor.daemon import check_daemon
+from arcfilter.doctor.finding import Finding, fault, warn
+from arcfilter.doctor.folders import check_state
+from arcfilter.doctor.learning import check_model, check_retraining
+from arcfilter.doctor.mta import check_mta
+from arcfilter.doctor.program import check_config, check_program
+from arcfilter.doctor.site import Site
+from arcfilter.errors import UsageError
+from arcfilter.frontends.sockets import parse_socket
+from arcfilter.printable import printable
+
+EXAMPLE = "sudo arcfilter doctor"
+_SOCKETS = ("milter", "spamd", "metrics")
+_CHECKS: dict[str, Callable[[Site], Iterator[Finding]]] = {
+    "config": check_config,
+    "program": check_program,
+    "model": check_model,
+    "learning": check_retraining,
+    "state": check_state,
+    "daemon": check_daemon,
+    "mta": check_mta,
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_model_option(parser)
+    add_state_dir_option(parser)
+    for name in _SOCKETS:
+        parser.add_argument(f"--{name}", metavar="SOCKET", help=f"as given to `serve --{name}`")
+    mta = parser.add_mutually_exclusive_group()
+    mta.add_argument(
+        "--postfix-config", metavar="DIR", help="the folder of main.cf, if not Postfix's default"
+    )
+    mta.add_argument(
+        "--sendmail-config", metavar="FILE", help="sendmail.cf, if not the one in /etc/mail"
+    )
+
+
+def run(args: argparse.Namespace, _: None) -> int:
+    levels: Counter[str] = Counter()
+    for topic, finding in _examine(args):
+        levels[finding.level] += 1
+        print(f"{finding.level:6}{topic:10}{printable(finding.text)}", flush=True)
+        if finding.remedy:
+            print(f"{'':16}-> {printable(finding.remedy)}")
+    print(f"\nfaults: {levels['FAULT']}, warnings: {levels['warn']}")
+    return 1 if levels["FAULT"] else 0
+
+
+def _examine(args: argparse.Namespace) -> Iterator[tuple[str, Finding]]:
+    for name in _SOCKETS:
+        if given := getattr(args, name):
+            parse_socket(given)  # a wrong command line is wrong usage, not a finding
+    try:
+        site = _site(args)
+    except UsageError as error:
+        yield "config", fault(str(error), "mend that and run doctor again; the rest depends on it")
+        return
+    for topic, check in _CHECKS.items():
+        try:
+            for finding in check(site):
+                yield topic, finding
+        except OSError as error:
+            yield topic, fault(f"the check broke off: {error}", "check that path, as root")
+    if os.geteuid() != 0 and site.sockets:
+        yield "access", warn("other users' permissions were not tried", "run doctor as root")
+
+
+def _site(args: argparse.Namespace) -> Site:
+    config = load_config(args.config)
+    names = {name: getattr(args, name) or getattr(config.serve, name) for name in _SOCKETS}
+    sockets = {role: parse_socket(name) for role, name in names.items() if name}
+    return Site(
+        config=config,
+        config_path=_absolute(find_config(args.config)),
+        model_path=_absolute(args.model or config.model),
+        state_dir=_absolute(state_dir(config, args.state_dir)),
+        sockets={role: replace(one, path=_absolute(one.path)) for role, one in sockets.items()},
+        postfix_config=_absolute(args.postfix_config),
+        sendmail_config=_absolute(args.sendmail_config),
+    )
+
+
+def _absolute(path: str | None) -> str:
+    return os.path.abspath(path) if path else ""

@@ -1,0 +1,1 @@
+"""Checks of a whole installation. They change nothing, and say how to mend what they find."""

@@ -1,0 +1,115 @@
+"""Checks of the model, and of the retraining that should keep it fresh."""
+
+import glob
+import json
+import os
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from arcfilter.doctor.finding import Finding, fault, ok, warn
+from arcfilter.doctor.site import Site
+from arcfilter.errors import ModelError
+from arcfilter.model.model import Model
+from arcfilter.state.history import History
+
+STALE_MODEL_DAYS = 30
+STALE_RUN_DAYS = 3
+_TRAIN = "list your mailboxes as maildirs under [retrain] and run retrain, or use `arcfilter train`"
+_RUN_NIGHTLY = "run `systemctl enable --now arcfilter-retrain.timer`, and read that service's log"
+
+
+def check_model(site: Site) -> Iterator[Finding]:
+    model, user = site.model, site.daemon_user
+    if isinstance(model, ModelError):
+        cause, _, remedy = str(model).partition("; ")
+        yield fault(f"mail goes unscored: {cause}", remedy or _TRAIN)
+        return
+    if user and site.model_path and user.cannot("r", site.model_path):
+        yield fault(
+            f"the daemon's user {user.name} cannot read {site.model_path}",
+            f"give the file that user's group and mode 640; see `namei -l {site.model_path}`",
+        )
+    name = f"{site.model_path or 'the embedded model'} ({model.id})"
+    if model.starter:
+        yield warn(f"{name} is the starter, which knows mail from 2002 and only tags", _TRAIN)
+        return
+    yield _age(name, model)
+    if model.tag_only:
+        action = site.config.actions.spam
+        unmet = "" if action == "tag" else f'; spam = "{action}" has no effect'
+        yield warn(f"it only tags, because {model.tag_only}{unmet}", _TRAIN)
+
+
+def check_retraining(site: Site) -> Iterator[Finding]:
+    history = History(site.state_dir, site.config.model)
+    yield from _same_model(site, str(history.live_path))
+    for pattern in site.config.retrain.maildirs:
+        if not (os.path.exists(pattern) or glob.glob(pattern)):
+            yield fault(
+                f"no mailbox matches {pattern}",
+                "mend maildirs under [retrain], or run doctor as root if the path is right",
+            )
+    if os.path.isdir(history.folder) and os.access(history.folder, os.X_OK) and history.is_held():
+        yield warn(
+            "a rollback is holding back new models",
+            "run `arcfilter model rollback --release` once its cause is mended",
+        )
+    yield _last_run(site)
+
+
+def _age(name: str, model: Model) -> Finding:
+    days = _days_since(model.origin.get("trained"))
+    if days is None:
+        return ok(f"{name} does not say when it was trained")
+    if days > STALE_MODEL_DAYS:
+        return warn(f"{name} is {days} days old, and spam has moved on", _RUN_NIGHTLY)
+    return ok(f"{name} was trained {f'{days} days ago' if days > 1 else 'within two days'}")
+
+
+def _same_model(site: Site, learned: str) -> Iterator[Finding]:
+    """`learned` is where the nightly run, which has only the config to go by, puts its models."""
+    if os.path.realpath(learned) != os.path.realpath(site.model_path or "/"):
+        if site.config.retrain.maildirs or (not site.config.model and os.path.exists(learned)):
+            yield fault(
+                f"retraining writes {learned}, but mail is scored with "
+                f"{site.model_path or 'the starter'}",
+                f'put model = "{learned}" in the config, and give no command another --model',
+            )
+        return
+    yield ok("retraining and filtering use the same model file")
+    folder = os.path.dirname(learned)
+    if site.trainer and site.trainer.cannot("wx", folder):
+        yield fault(
+            f"the trainer's user {site.trainer.name} cannot write to {folder}",
+            f"keep the model in {site.state('models')}, or give that user the folder",
+        )
+
+
+def _last_run(site: Site) -> Finding:
+    path = site.state("reports", "latest.json")
+    try:
+        with open(path, "rb") as file:
+            report = json.load(file)
+        outcome, reasons = report["outcome"], "; ".join(report["reasons"])
+        days = _days_since(report["time"]) or 0
+    except FileNotFoundError:
+        if site.config.retrain.maildirs:
+            return warn("no retraining has finished yet", _RUN_NIGHTLY)
+        return warn("nothing is learned from users' corrections", _TRAIN.partition(", or")[0])
+    except (OSError, ValueError, KeyError, TypeError):
+        return warn(f"cannot read {path}", "run doctor as root; the next retraining rewrites it")
+    if days > STALE_RUN_DAYS:
+        return warn(f"the last retraining was {days} days ago", _RUN_NIGHTLY)
+    if outcome == "refused":
+        return warn(
+            f"the last retraining was refused: {reasons}",
+            f"read its report in {site.state('reports')}; the model before it is still live",
+        )
+    return ok(f"the last retraining ended as: {outcome}")
+
+
+def _days_since(moment: object) -> int | None:
+    try:
+        return (datetime.now(UTC) - datetime.fromisoformat(str(moment)).astimezone(UTC)).days
+    except (ValueError, OverflowError):
+        return None

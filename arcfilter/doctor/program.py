@@ -1,0 +1,57 @@
+"""Checks of the program and its settings."""
+
+import importlib.util
+from collections.abc import Iterator
+
+from arcfilter.doctor.finding import Finding, fault, ok, warn
+from arcfilter.doctor.site import Site
+from arcfilter.errors import ModelError
+from arcfilter.filter.gtube import GTUBE
+from arcfilter.filter.pipeline import judge
+from arcfilter.kernel.loader import COMPILED, KERNEL_NAME
+from arcfilter.state.release import ReleaseError, find_sendmail
+from arcfilter.version import VERSION
+
+GTUBE_MESSAGE = f"From: doctor@example.org\r\nSubject: arcfilter doctor\r\n\r\n{GTUBE}\r\n".encode()
+
+
+def check_program(site: Site) -> Iterator[Finding]:
+    text = f"arcfilter {VERSION}, {KERNEL_NAME}"
+    if COMPILED:
+        yield ok(text)
+    else:
+        yield warn(
+            f"{text}: the same scores, but slower",
+            "install gcc and python3-dev, reinstall arcfilter, and leave ARCFILTER_KERNEL unset",
+        )
+    if "milter" in site.sockets and importlib.util.find_spec("Milter") is None:
+        yield fault(
+            "the milter needs pymilter, which is not installed",
+            "install libmilter-dev and gcc, then `pip install '.[milter]'` in the source folder",
+        )
+    model = None if isinstance(site.model, ModelError) else site.model
+    verdict = judge(GTUBE_MESSAGE, model, site.config)
+    if verdict and verdict.spam:
+        yield ok("the filter calls GTUBE spam")
+    else:
+        yield fault("the filter does not call GTUBE spam", "reinstall arcfilter")
+
+
+def check_config(site: Site) -> Iterator[Finding]:
+    yield ok(f"{site.config_path} is valid" if site.config_path else "no file: the defaults apply")
+    for user in dict.fromkeys((site.daemon_user, site.trainer)):
+        if user and site.config_path and user.cannot("r", site.config_path):
+            yield fault(
+                f"the user {user.name} cannot read it",
+                f"run `chmod a+r {site.config_path}`, and check the folders above it",
+            )
+    if site.config.actions.shadow:
+        yield warn(
+            "shadow mode is on, so spam is neither flagged nor stopped",
+            "remove shadow from [actions] when the trial is over",
+        )
+    if site.config.actions.spam == "quarantine" and "milter" in site.sockets:
+        try:
+            yield ok(f"releases go through {find_sendmail(site.config.quarantine.sendmail)}")
+        except ReleaseError as error:
+            yield fault("quarantined mail could not be released", str(error))

@@ -1,0 +1,171 @@
+"""What doctor finds by speaking to the daemon, and in the settings of real MTAs."""
+
+import os
+import shlex
+import shutil
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from arcfilter.model_file import STARTER_PATH
+from tests.support.daemon import daemon, tcp_socket
+from tests.support.doctor import Report
+from tests.support.exim import exim
+from tests.support.postfix import postfix
+from tests.support.rig import PATIENCE, open_folder
+from tests.support.sendmail import sendmail
+from tests.support.shipped import ETC
+
+SNIPPET = (ETC / "postfix/main.cf").read_text()
+SERVICES = "smtp inet n - y - - smtpd{}\ncleanup unix n - y - 0 cleanup\n"
+QUARANTINE = '[actions]\nspam = "quarantine"\n'
+
+
+@pytest.fixture(scope="module")
+def queue():
+    with open_folder() as folder:
+        (folder / "arcfilter").mkdir()
+        shutil.chown(folder / "arcfilter", group="postfix")
+        (folder / "arcfilter").chmod(0o2750)
+        yield folder
+
+
+@pytest.fixture(scope="module")
+def served(model_path, queue):
+    milter = f"unix:{queue}/arcfilter/milter.sock"
+    with daemon(model_path, QUARANTINE, milter=milter, spamd=True, metrics=True) as running:
+        yield running
+
+
+@pytest.fixture
+def examine(served, model_path, queue, tmp_path):
+    def examine(*options, main=SNIPPET, smtpd="", master=None):
+        (tmp_path / "main.cf").write_text(
+            f"compatibility_level = 3.6\nqueue_directory = {queue}\n{main}"
+        )
+        (tmp_path / "master.cf").write_text(master or SERVICES.format(smtpd))
+        for name in ("main.cf", "master.cf"):
+            os.utime(tmp_path / name, (0, 0))  # postconf waits for a fresh file to cool
+        ours = ("--config", served.config_file, "--model", model_path, "--milter", served.milter)
+        return Report(*ours, "--postfix-config", tmp_path, *options)
+
+    return examine
+
+
+def test_gtube_passes_every_socket_and_leaves_nothing_in_the_quarantine(served, examine):
+    report = examine("--spamd", served.spamd, "--metrics", served.metrics).has_faults()
+    assert report.text.count("tags GTUBE") == 2 and "answers" in report.text
+    assert report.text.count("reaches the milter, and fails open") == 2
+    assert served.logged("rule=gtube", 2) and not list(served.state_dir.glob("quarantine/*"))
+
+
+def test_daemon_on_another_model(examine):
+    examine("--model", STARTER_PATH).has_faults("scores with model .* not with")
+
+
+def test_dead_socket_and_a_stranger_on_one(examine, tmp_path):
+    examine("--spamd", tcp_socket()).has_faults("does not answer.*loopback.conf")
+
+    def answer(listener):
+        with listener.accept()[0] as connection:
+            connection.recv(4096)
+            connection.sendall(b"220 \x1b[2J something else\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as pool:
+        listener.settimeout(PATIENCE)
+        pool.submit(answer, listener)
+        report = examine("--spamd", f"inet:{listener.getsockname()[1]}@127.0.0.1")
+    assert "\x1b" not in report.has_faults("is not arcfilter").text
+
+
+def test_daemon_without_a_model_or_that_trusts_everyone(tmp_path):
+    everyone = '[senders]\ntrusted_networks = ["0.0.0.0/0"]'
+    with daemon(tmp_path / "absent", everyone, spamd=True) as bad, postfix(bad.milter) as server:
+        sockets = ("--milter", bad.milter, "--spamd", bad.spamd)
+        Report(*sockets, "--postfix-config", server.config_dir).has_faults(
+            "milter .* did not tag", "spamd .* has no model", "will tempfail", "will tempfail"
+        )
+
+
+@pytest.mark.parametrize(
+    ("main", "faults"),
+    [
+        ("", [r"smtpd_milters \(empty\).*add \{ unix:arcfilter/milter.sock, default_action=acc"]),
+        ("smtpd_milters = unix:arcfilter/milter.sock", ["will tempfail all mail"]),
+        ("smtpd_milters = unix:/arcfilter/milter.sock\nmilter_default_action = accept", []),
+        (
+            "smtpd_milters = inet:localhost:1,{unix:arcfilter/milter.sock default_action = accept}",
+            [],
+        ),
+        ("smtpd_milters = unix:$queue_directory/arcfilter/milter.sock", ["with the chroot"]),
+        (SNIPPET + "receive_override_options = no_milters", ["turns every milter off"]),
+        (SNIPPET + "mail_owner = nobody", ["nobody cannot open"]),
+    ],
+)
+def test_postfix_settings(examine, main, faults):
+    examine(main=main).has_faults(*faults)
+
+
+def test_postfix_services(examine, queue):
+    examine(smtpd=" -o smtpd_milters=").has_faults("takes the milter off the service smtp")
+    reinjection = "127.0.0.1:10025 inet n - y - - smtpd -o receive_override_options=no_milters\n"
+    examine(master=SERVICES.format("") + reinjection).has_faults()
+    whole_path = SNIPPET.replace("unix:", f"unix:{queue}/")
+    examine(main=whole_path, master=SERVICES.format("").replace(" y ", " n ")).has_faults()
+
+
+def test_socket_outside_the_chroot(examine, tmp_path):
+    name = f"unix:{tmp_path}/milter.sock"
+    report = examine("--milter", name, main=f"smtpd_milters = {name}")
+    report.has_faults("does not answer", "to which Postfix is chrooted")
+
+
+def test_postfix_spells_tcp_its_own_way(examine):
+    name = tcp_socket()
+    port = name.removeprefix("inet:").partition("@")[0]
+    main = "milter_default_action = accept\nsmtpd_milters = "
+    examine("--milter", name, main=f"{main}inet:localhost:{port}").has_faults("does not answer")
+    examine("--milter", name, main=main + name).has_faults("not answer", f"inet:127.0.0.1:{port}")
+
+
+def test_postfix_warnings(examine, tmp_path):
+    (tmp_path / "own.toml").write_text(
+        QUARANTINE + '[senders]\nallow_unverified = ["example.test"]'
+    )
+    main = SNIPPET + "non_smtpd_milters =\nmydomain = example.test\nsmtpd_milter_maps = static:x"
+    report = examine("--config", tmp_path / "own.toml", main=main).has_faults()
+    report.warns("released mail keeps").warns("holds example.test").warns("smtpd_milter_maps")
+
+
+def test_unreadable_postfix_settings_and_missing_sendmail(examine, tmp_path):
+    (tmp_path / "own.toml").write_text(QUARANTINE + '[quarantine]\nsendmail = "./absent"')
+    report = examine("--config", tmp_path / "own.toml", "--postfix-config", tmp_path / "absent")
+    report.has_faults("could not be released", "cannot read Postfix's settings")
+
+
+def test_sendmail_settings(model_path, tmp_path):
+    with daemon(model_path) as served, sendmail(served.milter) as server:
+        strict = (server.config_dir / "sendmail.cf").read_text(errors="replace")
+
+        def examine(text, milter=served.milter):
+            (tmp_path / "cf").write_text(text)
+            return Report(
+                "--model", model_path, "--milter", milter, "--sendmail-config", tmp_path / "cf"
+            )
+
+        examine(strict).has_faults("take F=T off")
+        examine(strict.replace("F=T, ", "")).has_faults()
+        examine(strict.replace("O InputMailFilters", "#")).has_faults("has no input filter")
+        tmp_path.chmod(0o777)
+        assert "anyone can write" in examine(strict, f"unix:{tmp_path}/milter.sock").text
+
+
+def test_exim_settings(served, model_path, tmp_path):
+    with exim(served.spamd) as server:
+        (tmp_path / "exim4").write_text(f'#!/bin/sh\nexec {shlex.join(server.command)} "$@"\n')
+        (tmp_path / "exim4").chmod(0o755)
+        how = {"env": os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}}
+        report = Report("--model", model_path, "--spamd", served.spamd, **how).has_faults()
+        assert "Exim's spamd_address reaches" in report.text
+        Report("--spamd", tcp_socket(), **how).has_faults("not answer", "spamd_address is not")
