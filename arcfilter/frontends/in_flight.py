@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable
 
+from arcfilter.frontends.log import log
+
 DRAIN_SECONDS = 20
 # A message ends here a moment before libmilter has written its reply, and begins here a moment
 # after the MTA has announced it.
@@ -27,6 +29,7 @@ class InFlight:
         """Wait for the messages that have begun. Returns how many remain unfinished."""
         time.sleep(_MOMENT_SECONDS)
         if begun := self._messages.copy():
+            log(f"stopping: waiting for {len(begun)} in flight, for up to {seconds:g} s")
             _wait(lambda: begun.isdisjoint(self._messages.copy()), seconds)
             _wait(lambda: not self._messages, _LATECOMER_SECONDS)
             time.sleep(_MOMENT_SECONDS)

@@ -8,9 +8,6 @@ from arcfilter.config.schema import Config
 from arcfilter.filter.headers import is_forged
 from arcfilter.filter.verdict import Envelope
 
-# Postfix shows a milter only about the first 60,000 bytes of a header, and does not say so.
-_MAYBE_CUT_BYTES = 59_000
-
 
 class MilterMessage:
     __slots__ = ("config", "envelope", "forged", "subject", "whole", "_text", "_limit", "_in_body")
@@ -35,15 +32,12 @@ class MilterMessage:
             self.forged[lower] = self.forged.get(lower, 0) + 1
         elif lower == "subject" and self.subject is None:
             self.subject = value
-        if may_be_cut(value) or len(self._text) > self._limit:
-            self.whole = False
         if len(self._text) <= self._limit:
             self._text += b"%s:%s\n" % (name.encode(), value.replace(b"\r\n", b"\n"))
 
     def add_body(self, chunk: bytes) -> None:
         self._end_headers()
         if len(self._text) > self._limit:
-            self.whole = False
             return
         if chunk.startswith(b"\n") and self._text.endswith(b"\r"):
             del self._text[-1]  # a line end that was split between two chunks
@@ -63,10 +57,6 @@ class MilterMessage:
         if not self._in_body:
             self._in_body = True
             self._text += b"\n"
-
-
-def may_be_cut(value: bytes) -> bool:
-    return len(value) >= _MAYBE_CUT_BYTES
 
 
 def bare_address(address: bytes) -> str:

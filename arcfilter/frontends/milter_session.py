@@ -10,7 +10,7 @@ from typing import Protocol
 from arcfilter.filter.headers import tagged_subject, verdict_headers
 from arcfilter.filter.verdict import Envelope, Verdict
 from arcfilter.frontends.log import field
-from arcfilter.frontends.milter_message import MilterMessage, bare_address, may_be_cut
+from arcfilter.frontends.milter_message import MilterMessage, bare_address
 from arcfilter.frontends.milter_store import store
 from arcfilter.frontends.service import Scan, Service
 from arcfilter.state.quarantine import Quarantine
@@ -134,7 +134,7 @@ class Session:
 
 def _new_subject(message: MilterMessage, verdict: Verdict) -> str:
     """Empty if the subject stays, as it must when it cannot be written back as it came."""
-    if message.subject is None or may_be_cut(message.subject):
+    if message.subject is None:
         return ""
     tagged = tagged_subject(message.subject.replace(b"\r\n", b"\n"), verdict, message.config)
     try:

@@ -18,10 +18,7 @@ def store(
 ) -> str:
     """Returns the entry's id once all of the message is on disk. Otherwise it raises."""
     if not message.whole:
-        raise StateError(
-            "only part of the message was seen: it is over serve.max_message_mb, "
-            "or the MTA shortened a header"
-        )
+        raise StateError("only part of the message was kept; see serve.max_message_mb")
     work = _writers.submit(quarantine.put, raw, message.envelope, verdict)
     try:
         return work.result(max(deadline - time.monotonic(), 0))

@@ -130,3 +130,11 @@ def daemon(
             served.logged("^ready")
             yield served
         assert "Traceback" not in served.log(), served.log()
+
+
+def ask_spamd(name, request):
+    """Send these bytes, and return all of the reply."""
+    with connect(name) as connection:
+        connection.sendall(request)
+        connection.shutdown(socket.SHUT_WR)
+        return connection.makefile("rb").read()

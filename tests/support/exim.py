@@ -1,6 +1,5 @@
 """A throw-away Exim that asks a spamd about each message and fills a Maildir. Needs root."""
 
-import os
 import pwd
 import shutil
 from contextlib import contextmanager
@@ -63,6 +62,8 @@ maildir:
 
 
 class Exim(MailServer):
+    command = ()  # stands in for /usr/sbin/exim4
+
     def log(self):
         logs = [self.log_file, *self.queue.glob("*log")]
         return "".join(file.read_text(errors="replace") for file in logs if file.is_file())
@@ -84,11 +85,11 @@ def exim(spamd="", main="", acl=REPORTING_ACL):
         config = server.config_dir / "exim.conf"
         config.write_text(_CONFIG.format(server=server, main=main, acl=acl))
         config.chmod(0o644)
-        command = [*_with_exim_user(server), root / "usr/sbin/exim4", "-C", config, "-bdf"]
-        environment = os.environ | {"LD_LIBRARY_PATH": library_path(root)}
+        run = ["env", f"LD_LIBRARY_PATH={library_path(root)}", f"{root}/usr/sbin/exim4"]
+        server.command = [*_with_exim_user(server), *run, "-C", str(config)]
         with (
             open(server.log_file, "ab") as log,
-            running(command, stderr=log, env=environment) as process,
+            running([*server.command, "-bdf"], stderr=log) as process,
         ):
             server.wait_until_listening(process)
             yield server

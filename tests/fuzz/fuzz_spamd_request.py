@@ -1,0 +1,47 @@
+"""Any bytes are a spamd request or a one-line error, the same however they arrive."""
+
+import re
+
+from arcfilter.config.schema import Config
+from arcfilter.frontends.spamd_reply import error_reply, verdict_reply
+from arcfilter.frontends.spamd_request import RequestError, read_request
+
+LIMIT = 600
+CONFIG = Config()
+# The fuzzer cannot see into a regular expression, so it is led past the first line.
+STARTS = (
+    b"",
+    b"HEADERS SPAMC/1.5\r\n",
+    b"PROCESS SPAMC/1.5\r\nContent-length: ",
+    b"REPORT SPAMC/1.2\r\nCompress: zlib\r\n\r\nx\x9c",
+)
+
+
+def outcome(data, step):
+    pieces = (data[start : start + step] for start in range(0, len(data), step))
+    try:
+        return read_request(lambda: next(pieces, b""), LIMIT)
+    except RequestError as error:
+        return error_reply(error)
+
+
+def check(data):
+    for start in STARTS:
+        sent = start + data
+        found = outcome(sent, len(sent) + 1)
+        assert found == outcome(sent, 1 + len(sent) // 64)
+        if isinstance(found, bytes):
+            assert re.fullmatch(rb"SPAMD/1.0 (65|76) [ -~]+\r\n", found)
+        elif found is not None:
+            _check_request(found, sent)
+
+
+def _check_request(request, sent):
+    assert len(request.message) <= LIMIT
+    if "compress" not in request.headers:
+        assert request.message in sent
+        length = request.headers.get("content-length", len(request.message))
+        assert int(length) == len(request.message)
+    head, body = verdict_reply(request, None, CONFIG).split(b"\r\n\r\n", 1)
+    if request.verb in ("PROCESS", "HEADERS"):
+        assert b"\r\nContent-length: %d\r\n" % len(body) in head
