@@ -59,6 +59,11 @@ class Carried:
         return content_key(self.name.rstrip(digits), self.raw)
 
 
+def carried_bytes(stored: Stored) -> int:
+    """The memory that it takes to hold on to this message."""
+    return len(stored.raw) if isinstance(stored, Carried) else 0
+
+
 def content_key(path: str, raw: bytes) -> str:
     """For a message in an mbox, whose number changes whenever an earlier one is removed."""
     return f"{os.path.abspath(path)}\n{fingerprint(raw).hex()}"

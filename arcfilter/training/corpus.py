@@ -18,7 +18,7 @@ from arcfilter.stores import skips
 from arcfilter.stores.entry import Entry, Folder, Role
 from arcfilter.stores.mail_file import Revisited
 from arcfilter.stores.sources import Sources, list_sources
-from arcfilter.stores.stored import Carried, Stored
+from arcfilter.stores.stored import Carried, Stored, carried_bytes
 from arcfilter.stores.wrappers import unwrap
 from arcfilter.training.arrival import arrival_order, earliest_time, time_of
 from arcfilter.training.builder import DatasetBuilder
@@ -85,7 +85,7 @@ def _list_ahead(entries: Iterator[Entry]) -> tuple[Iterator[Entry], int | None]:
     size = 0
     for entry in entries:
         ahead.append(entry)
-        size += len(entry.stored.raw) if isinstance(entry.stored, Carried) else 0
+        size += carried_bytes(entry.stored)
         if size > _LIST_AHEAD_BYTES:
             return chain(ahead, entries), None
     return iter(ahead), len(ahead)

@@ -16,7 +16,7 @@ from arcfilter.stores import skips
 from arcfilter.stores.entry import Entry, Flag, Role
 from arcfilter.stores.formats import looks_like_message
 from arcfilter.stores.identity import fingerprint
-from arcfilter.stores.stored import Carried, Stored
+from arcfilter.stores.stored import Carried, Stored, carried_bytes
 from arcfilter.stores.wrappers import unwrap
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ class Sample(NamedTuple):
     fingerprint: bytes
     subject: str
     features: Features
+    verdict: bool | None  # what our own header on the stored message says
 
 
 class _Task(NamedTuple):
@@ -75,10 +76,7 @@ def _batches(
     for entry in entries:
         batch.append(entry)
         tasks.append(task := entry.skip or _task_for(entry, shares_files))
-        if isinstance(task, _Task) and isinstance(task.stored, Carried):
-            size += len(task.stored.raw)
-        elif isinstance(entry.stored, Carried):
-            size += len(entry.stored.raw)
+        size += carried_bytes(entry.stored if isinstance(task, str) else task.stored)
         if len(batch) == _BATCH_MESSAGES or size > _BATCH_BYTES:
             yield batch, tasks
             batch, tasks, size = [], [], 0
@@ -102,11 +100,12 @@ def _read_batch(feature_set: tuple[str, int], tasks: list[_Task | str]) -> list[
 def _read_one(feature_set: tuple[str, int], task: _Task) -> Sample | str:
     try:
         stored = task.stored.read()
-        if task.unreviewed and read_own_verdict(stored):
+        verdict = read_own_verdict(stored)
+        if verdict and task.unreviewed:
             return skips.UNREAD_SPAM
         raw = unwrap(stored)
         message = learnable_message(raw, task.curated)
     except skips.SkippedError as error:
         return error.reason
     features = open_feature_set(feature_set).extract(message)
-    return Sample(fingerprint(raw), message.subject[:_SUBJECT_CHARACTERS], features)
+    return Sample(fingerprint(raw), message.subject[:_SUBJECT_CHARACTERS], features, verdict)
