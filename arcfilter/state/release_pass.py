@@ -2,20 +2,22 @@
 
 A release puts a random token in a header and leaves a pass in the quarantine's folder. The milter
 redeems the pass and removes the header, as it does every X-Arcfilter header. If the milter is down
-the header is delivered, so the token alone opens nothing: a pass holds only for the same text,
-submitted from this host, to no more recipients. Addresses and most headers are left out of it,
-because MTAs rewrite them on the way.
+the header is delivered, so the token alone opens nothing: a pass holds only for a message that
+says nothing new, submitted from this host, to no more recipients.
+
+A digest would be too strict. MTAs rewrite addresses and add headers on the way, and Sendmail
+breaks long lines, closes open multiparts and mends their headers.
 """
 
 import contextlib
 import hashlib
 import ipaddress
 import os
+import re
 import time
 
 from arcfilter.filter.verdict import Envelope
 from arcfilter.mail.headers import split_message
-from arcfilter.mail.limits import MAX_MESSAGE_BYTES
 from arcfilter.state.folder import Folder, open_folder
 from arcfilter.state.quarantine_entry import FOLDER
 
@@ -23,19 +25,19 @@ PASS_HEADER = "X-Arcfilter-Release"
 PASS_SUFFIX = ".pass"
 PASS_SECONDS = 7 * 86400  # an MTA retries a queued submission for five days
 
-# A copy that has reached a mailbox has gained a Delivered-To, and so no longer fits its pass.
-_BOUND_HEADERS = ("subject", "content-type", "delivered-to")
-# MTAs change line ends, refold, drop NULs, and (Sendmail) break a long line with "!".
-_UNSTABLE = bytes(range(ord("!") + 1))
-# The milter may have kept no more than the start of a long message.
-_BOUND_BODY_BYTES = MAX_MESSAGE_BYTES // 4
+_TOKEN_BYTES = 16
+_MAGIC = b"arcfilter-pass 1 "  # then the number of recipients, a line end and the message
+_WORD = re.compile(rb"[0-9A-Za-z\x80-\xff]+")
+_BREAKS = re.compile(rb"!\r?\n ?|\0")  # how Sendmail breaks a line, and what it drops
+_MAX_CUT_WORDS = 100
 
 
 def issue(folder: Folder, raw: bytes, recipient_count: int) -> tuple[bytes, str]:
     """Returns the message to submit, and the name of its pass in `folder`. Raises OSError."""
-    marked = f"{PASS_HEADER}: {os.urandom(16).hex()}\n".encode() + raw
-    name = _pass_name(marked, *split_message(marked))
-    folder.publish(name, b"%d\n" % recipient_count)
+    token = os.urandom(_TOKEN_BYTES).hex().encode()
+    marked = b"%s: %s\n%s" % (PASS_HEADER.encode(), token, raw)
+    name = _pass_name(token)
+    folder.publish(name, b"%s%d\n" % (_MAGIC, recipient_count), marked)
     return marked, name
 
 
@@ -43,25 +45,38 @@ def redeem(state_dir: str | os.PathLike[str], raw: bytes, envelope: Envelope) ->
     """True once, for a released message on its way back. Never raises."""
     if not _is_this_host(envelope.client_address):
         return False
-    headers, body_start = split_message(raw)
-    if PASS_HEADER.lower() not in headers:
+    token = split_message(raw)[0].get(PASS_HEADER.lower())
+    if not token:
         return False
-    name = _pass_name(raw, headers, body_start)
+    name = _pass_name(token[: 2 * _TOKEN_BYTES])
     with contextlib.suppress(OSError, ValueError), open_folder(state_dir, FOLDER) as folder:
         with folder.open(name) as file:
-            recipient_count = int(file.read(20))
+            recipient_count, released = int(file.readline().removeprefix(_MAGIC)), file.read()
         fresh = time.time() - folder.status(name).st_mtime < PASS_SECONDS
-        if fresh and len(envelope.recipients) <= recipient_count:
+        if fresh and len(envelope.recipients) <= recipient_count and _is_same(raw, released):
             folder.remove(name)  # of two at once, only one can
             return True
     return False
 
 
-def _pass_name(raw: bytes, headers: dict[str, bytes], body_start: int) -> str:
-    values = [headers.get(name, b"") for name in (PASS_HEADER.lower(), *_BOUND_HEADERS)]
-    stable = [value.translate(None, _UNSTABLE) for value in (*values, raw[body_start:])]
-    digest = hashlib.sha256(b"\n".join(value[:_BOUND_BODY_BYTES] for value in stable))
-    return digest.hexdigest() + PASS_SUFFIX
+def _pass_name(token: bytes) -> str:
+    return hashlib.sha256(token).hexdigest() + PASS_SUFFIX
+
+
+def _is_same(raw: bytes, released: bytes) -> bool:
+    """Was every word of the subject and body in `released`, if only as part of a longer one?"""
+    headers, body_start = split_message(raw)
+    # A copy that has reached a mailbox has gained this header.
+    if headers.get("delivered-to") != split_message(released)[0].get("delivered-to"):
+        return False
+    known = _BREAKS.sub(b"", released)
+    said = _BREAKS.sub(b"", headers.get("subject", b"") + b" " + raw[body_start:])
+    unknown = _words(said) - _words(known)
+    return len(unknown) <= _MAX_CUT_WORDS and all(word in known for word in unknown)
+
+
+def _words(text: bytes) -> set[bytes]:
+    return {found[0] for found in _WORD.finditer(text)}
 
 
 def _is_this_host(client_address: str) -> bool:

@@ -87,6 +87,15 @@ def test_mail_that_an_mta_completes_or_rewraps_is_not_caught_again(site):
     assert "rule=released" in header_values(site.server.receive(), "X-Arcfilter")[0]
 
 
+def test_broken_mime_that_sendmail_mends_is_not_caught_again(site):
+    raw = (
+        b'MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary="never closed"\n\n'
+        b'--never closed\nContent-Type: text/plain; name="unbalanced\n\n'
+    )
+    site.release(site.catch(raw + body(spam(10)) + b"\n" + b"." * 9000 + b"\n"))
+    assert "rule=released" in header_values(site.server.receive(), "X-Arcfilter")[0]
+
+
 def test_null_sender_stays_null(site):
     entry = site.catch(spam(4), sender="")
     site.release(entry)

@@ -1,7 +1,9 @@
 import os
 import pwd
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -181,7 +183,7 @@ def test_pass_survives_what_mtas_do_on_the_way(tmp_path, submitted, client):
     changed = b"Received: by mx\nDate: today\n" + submitted.replace(
         b"Cheap pills", b"Cheap\n pills"
     )
-    changed = changed.replace(b"Buy now", b"Buy!\n now").replace(b"\n", b"\r\n") + b"\r\n"
+    changed = changed.replace(b"Buy now", b"Bu!\n y now").replace(b"\n", b"\r\n") + b"\r\n"
     assert redeem(tmp_path, changed, Envelope("SRS0=x@example.test", ("b.b@example.test",), client))
 
 
@@ -212,3 +214,11 @@ def test_pass_outlasts_an_mtas_retries_and_then_lapses(tmp_path, submitted, days
     (file,) = tmp_path.glob("quarantine/*.pass")
     os.utime(file, (time.time() - days * 86400,) * 2)
     assert redeem(tmp_path, submitted, LOCAL) == holds
+
+
+@pytest.mark.parametrize(("version", "holds"), [(b"1", True), (b"2", False)])
+def test_frozen_pass_holds_and_a_newer_one_does_not(tmp_path, version, holds):
+    shutil.copytree(Path(__file__).parents[1] / "frozen/quarantine-1", tmp_path / "state")
+    (file,) = tmp_path.glob("state/quarantine/*.pass")
+    file.write_bytes(file.read_bytes().replace(b"-pass 1", b"-pass " + version))
+    assert redeem(tmp_path / "state", file.read_bytes().partition(b"\n")[2], LOCAL) == holds
