@@ -70,6 +70,8 @@ def parse_index(file: io.BufferedReader, name: str) -> Iterator[Line]:
 
 def _locate(folder: str, path: str) -> str:
     """Quotes and backslashes belong to the name only if such a file exists."""
+    if not path.isascii():
+        path = os.fsdecode(path.encode(errors="surrogateescape"))  # whatever the locale
     as_written = os.path.join(folder, path)
     plain = path[1:-1] if len(path) > 2 and path[0] == path[-1] in "\"'" else path
     plain = plain.replace("\\", "/")

@@ -15,7 +15,7 @@ from arcfilter.stores.entry import Found
 from arcfilter.stores.formats import HEAD_BYTES, refuse_unsupported, starts_like_mbox
 from arcfilter.stores.mbox import Piece, message_of, split_mbox
 from arcfilter.stores.mbox_headers import is_pseudo_message, read_flags, read_labels, separator_time
-from arcfilter.stores.skips import VANISHED, SkippedError, cannot_read
+from arcfilter.stores.skips import UNSUPPORTED, VANISHED, SkippedError, cannot_read
 from arcfilter.stores.stored import Carried, MessageFile, Stored, content_key
 
 
@@ -78,6 +78,7 @@ def list_file(path: str) -> Iterator[Found]:
         head = stream.peek(HEAD_BYTES)
         refuse_unsupported(path, head)
         if starts_like_mbox(head):
+            _refuse_bare_returns(path, head)
             yield from _list_mbox(path, stream)
         elif head and os.path.isfile(path):
             yield find_single(path)
@@ -102,6 +103,15 @@ def count_mbox(path: str, most: int) -> int:
     except SkippedError:
         pass  # reading it in earnest will say what is wrong
     return 0
+
+
+def _refuse_bare_returns(path: str, head: bytes) -> None:
+    """Or the whole file would pass for one message."""
+    if b"\n" not in head and head.count(b"\r") > 1:
+        raise SkippedError(
+            UNSUPPORTED,
+            f"{path} has the line ends of classic Mac OS; convert it with `tr '\\r' '\\n'`",
+        )
 
 
 def _list_mbox(path: str, stream: BufferedReader) -> Iterator[Found]:

@@ -32,7 +32,8 @@ _HOME_MADE = re.compile(
 )
 # How `git format-patch` starts a patch, which people paste into mail whole.
 _PATCH = re.compile(rb"From [0-9a-f]{40,64} Mon Sep 17 00:00:00 2001")
-_HEADER_END = re.compile(rb"\n\r?\n")
+# Stops at the next separator too, lest a run of messages without bodies be searched many times.
+_HEADER_END = re.compile(rb"\n(?:\r?\n|(?=From ))")
 _CONTENT_LENGTH = re.compile(rb"\ncontent-length:[ \t]*(\d{1,12})[ \t]*\r?\n", re.IGNORECASE)
 _LINE_ENDS = re.compile(rb"(?:\r?\n){0,2}")
 _QUOTED_FROM = re.compile(rb"\n>(>*From )")

@@ -31,13 +31,14 @@ class Sample(NamedTuple):
     fingerprint: bytes
     subject: str
     features: Features
-    verdict: bool | None  # what our own header on the stored message says
+    verdict: bool | None  # what our own header says; read only for an account's mail
 
 
 class _Task(NamedTuple):
     stored: Stored
     curated: bool
-    unreviewed: bool  # called ham only because it lies in an inbox, where nobody has read it
+    in_account: bool
+    unreviewed: bool  # called ham only for the folder that it lies in, where nobody has read it
 
 
 def read_samples(
@@ -53,18 +54,6 @@ def read_samples(
 
     for results in executor.map(_read_batch, feature_set, tasks()):
         yield from zip(sent.popleft(), results, strict=True)
-
-
-def learnable_message(raw: bytes, curated: bool = False) -> Message:
-    """The decoded message, or SkippedError if it is nothing that a model should learn from."""
-    if not raw or raw.isspace():
-        raise skips.SkippedError(skips.EMPTY, "the message is empty")
-    if not curated and not looks_like_message(raw):
-        raise skips.SkippedError(skips.NOT_MAIL, "it has no mail headers")
-    message = read_message(raw)
-    if has_gtube(message):
-        raise skips.SkippedError(skips.GTUBE, "it is a test message, not real spam")
-    return message
 
 
 def _batches(
@@ -89,8 +78,8 @@ def _task_for(entry: Entry, shares_files: bool) -> _Task | str:
         stored = entry.stored if shares_files else Carried(entry.name, entry.stored.read())
     except skips.SkippedError as error:
         return error.reason
-    unreviewed = bool(entry.account) and entry.role is Role.HAM and Flag.SEEN not in entry.flags
-    return _Task(stored, entry.folder.curated, unreviewed)
+    unreviewed = entry.role is Role.HAM and Flag.SEEN not in entry.flags
+    return _Task(stored, entry.folder.curated, bool(entry.account), unreviewed)
 
 
 def _read_batch(feature_set: tuple[str, int], tasks: list[_Task | str]) -> list[Sample | str]:
@@ -100,12 +89,24 @@ def _read_batch(feature_set: tuple[str, int], tasks: list[_Task | str]) -> list[
 def _read_one(feature_set: tuple[str, int], task: _Task) -> Sample | str:
     try:
         stored = task.stored.read()
-        verdict = read_own_verdict(stored)
+        verdict = read_own_verdict(stored) if task.in_account else None
         if verdict and task.unreviewed:
             return skips.UNREAD_SPAM
         raw = unwrap(stored)
-        message = learnable_message(raw, task.curated)
+        message = _learnable_message(raw, task.curated)
     except skips.SkippedError as error:
         return error.reason
     features = open_feature_set(feature_set).extract(message)
     return Sample(fingerprint(raw), message.subject[:_SUBJECT_CHARACTERS], features, verdict)
+
+
+def _learnable_message(raw: bytes, curated: bool) -> Message:
+    """The decoded message, or SkippedError if it is nothing that a model should learn from."""
+    if not raw or raw.isspace():
+        raise skips.SkippedError(skips.EMPTY, "the message is empty")
+    if not curated and not looks_like_message(raw):
+        raise skips.SkippedError(skips.NOT_MAIL, "it has no mail headers")
+    message = read_message(raw)
+    if has_gtube(message):
+        raise skips.SkippedError(skips.GTUBE, "it is a test message, not real spam")
+    return message

@@ -95,6 +95,15 @@ def test_options_repeat_and_take_a_shells_wildcard(tmp_path):
     assert json.loads(done.stdout) == {"ham": 3, "spam": 1, "skipped": {}}
 
 
+def test_names_beyond_ascii_work_in_an_ascii_locale(account, tmp_path):
+    maildir(account / ".Спам", mail("f"))
+    write(tmp_path / "Bücher", mail("g"))
+    index = write(tmp_path / "index", "ham Bücher\n".encode())
+    env = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    done = arcfilter("train", "--maildir", account, "--index", index, "--dry-run", env=env)
+    assert b"3 ham, 2 spam" in done.stdout
+
+
 def test_dry_run_shows_the_folders_before_it_complains_of_an_empty_class(tmp_path):
     maildir(tmp_path, mail("a"))
     done = arcfilter("train", "--maildir", tmp_path, "--dry-run", status=1)

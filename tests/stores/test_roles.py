@@ -29,7 +29,8 @@ def test_names_are_decoded(on_disk, shown):
 ROLES = {
     "spam": """.Junk|.spam|.SPAM|.Junk E-mail|.Junk Email|.Junk-E-Mail|.Bulk Mail|.INBOX.Junk
         |.Junk.2023|.Junk.Trash|.[Gmail].Spam|.Courrier ind&AOk-sirable|.&BCEEPwQwBDw-
-        |.&j,dg0TDhMPww6w-|.Спам|.Correo no deseado|.Indesirables|Junk.mbox|Spam.mbox.gz|Junk.sbd""",
+        |.&j,dg0TDhMPww6w-|.Спам|.Correo no deseado|.Indesirables
+        |Junk.mbox|Spam.mbox.gz|Junk.sbd""",
     "trash": """.Trash|.Deleted Items|.Deleted Messages|.Gel&APY-schte Elemente|.Trash.Junk
         |.INBOX.Trash.Work|.Corbeille|.Корзина|.Archive.Trash""",
     "drafts": ".Drafts|.Entw&APw-rfe|.Brouillons|.下書き",

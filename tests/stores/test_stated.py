@@ -83,6 +83,7 @@ def test_a_folder_of_mboxes_is_told_by_their_content(tmp_path):
         (b"!BDN" + bytes(600), "Outlook.*readpst"),
         (gzip.compress(tar_of(mail("x"))), "tar archive.*unpack"),
         (gzip.compress(mbox(mail("x"), mail("y")))[:-20], "damaged or unfinished gzip"),
+        (mbox(mail("x"), mail("y")).replace(b"\n", b"\r"), "line ends of classic Mac OS"),
         (None, "does not exist"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
