@@ -8,6 +8,7 @@ import os
 import stat
 import time
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,6 +16,7 @@ import msgpack
 
 from arcfilter.atomic import sync_folder
 from arcfilter.errors import StateError
+from arcfilter.state.folder import UNFINISHED, open_folder
 
 Label = Literal["spam", "ham", "forget"]
 
@@ -24,7 +26,6 @@ FORMAT_VERSION = 1
 # Postfix accepts 10 MB by default, and the large providers up to 50 MB.
 MAX_CORRECTION_BYTES = 128 << 20
 _SUFFIX = ".msgpack"
-_UNFINISHED = ".tmp"
 _ABANDONED_SECONDS = 86_400
 
 
@@ -65,10 +66,15 @@ def record_correction(
         "message": zlib.compress(raw, 1),
     }
     folder = os.path.join(state_dir, FOLDER)
+    # The random part is all that keeps one writer from reading another's file.
+    name = f"{now:020}-{os.urandom(12).hex()}"
     try:
-        os.makedirs(folder, 0o700, exist_ok=True)
-        # The random part is all that keeps one writer from reading another's file.
-        _drop(folder, f"{now:020}-{os.urandom(12).hex()}", msgpack.packb(fields))
+        if os.geteuid() == 0:  # root must hand the file over, and follow no other user's link
+            with open_folder(state_dir, FOLDER, create=True) as opened:
+                opened.publish(name + _SUFFIX, msgpack.packb(fields))
+        else:
+            os.makedirs(folder, 0o700, exist_ok=True)
+            _drop(folder, name, msgpack.packb(fields))
     except OSError as error:
         raise StateError(
             f"cannot record the correction in {folder}: {error.strerror}; "
@@ -111,17 +117,15 @@ def read_correction(path: str) -> Correction:
 def remove_corrections(state_dir: str | os.PathLike[str], paths: list[str]) -> None:
     """Remove these, and whatever a writer that was killed left half-written."""
     folder = os.path.join(state_dir, FOLDER)
-    before = f"{time.time_ns() - _ABANDONED_SECONDS * 10**9:020}"
-    abandoned = [name for name in _names(folder) if name.endswith(_UNFINISHED) and name < before]
-    for path in (*paths, *(os.path.join(folder, name) for name in abandoned)):
-        try:
-            os.unlink(path)
-        except (FileNotFoundError, IsADirectoryError):
-            pass
+    unfinished = [os.path.join(folder, n) for n in _names(folder) if n.endswith(UNFINISHED)]
+    for path in (*paths, *unfinished):
+        with suppress(FileNotFoundError, IsADirectoryError):
+            if path.endswith(_SUFFIX) or os.lstat(path).st_mtime < time.time() - _ABANDONED_SECONDS:
+                os.unlink(path)
 
 
 def _drop(folder: str, name: str, data: bytes) -> None:
-    unfinished = os.path.join(folder, name + _UNFINISHED)
+    unfinished = os.path.join(folder, name + UNFINISHED)
     with open(os.open(unfinished, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
         try:
             file.write(data)

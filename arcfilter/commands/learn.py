@@ -1,0 +1,110 @@
+"""Record a correction for the next retraining, and return at once.
+
+The last correction of a message wins, and outranks the folder that it lies in. --forget undoes
+the ones made here. Without FILE, one message is read from standard input.
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+
+from arcfilter.commands.options import add_state_dir_option
+from arcfilter.config.load import state_dir
+from arcfilter.config.schema import Config
+from arcfilter.errors import SourceError, UsageError
+from arcfilter.filter.gtube import has_gtube
+from arcfilter.mail.limits import MAX_MESSAGE_BYTES
+from arcfilter.mail.message import read_message
+from arcfilter.printable import printable
+from arcfilter.state.corrections import record_correction
+from arcfilter.stores.entry import Role
+from arcfilter.stores.folder_names import decode_name
+from arcfilter.stores.formats import looks_like_message, refuse_unsupported
+from arcfilter.stores.roles import folder_role
+from arcfilter.stores.stored import Carried, Stored
+from arcfilter.stores.unlabelled import list_messages
+
+EXAMPLE = "arcfilter learn --spam missed.eml\narcfilter learn --ham < wanted.eml"
+_LABELS = {
+    "spam": "the messages are spam",
+    "ham": "the messages are good mail",
+    "forget": "withdraw what was said of the messages",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    labels = parser.add_mutually_exclusive_group(required=True)
+    for label, meaning in _LABELS.items():
+        labels.add_argument(
+            f"--{label}", dest="label", action="store_const", const=label, help=meaning
+        )
+    parser.add_argument(
+        "files", metavar="FILE", nargs="*", help="a message, an mbox or a folder of messages"
+    )
+    parser.add_argument(
+        "--user", metavar="NAME", default="", help="who says so; no one user can dominate"
+    )
+    parser.add_argument(
+        "--moved-to",
+        metavar="FOLDER",
+        help="with --ham: do nothing if this IMAP folder is Trash, Junk or the like",
+    )
+    add_state_dir_option(parser)
+
+
+def run(args: argparse.Namespace, config: Config) -> int:
+    if args.moved_to is not None and args.label != "ham":
+        raise UsageError("--moved-to says where mail went from Junk; give it with --ham only")
+    is_discarded = args.moved_to is not None and not _is_kept(args.moved_to, config)
+    folder, recorded, status = state_dir(config, args.state_dir), 0, 0
+    for stored in _messages(args.files):
+        try:
+            raw = _checked(stored)
+        except SourceError as error:
+            print(f"arcfilter: {printable(str(error))}", file=sys.stderr)
+            status = 1
+            continue
+        if has_gtube(read_message(raw)):
+            note = f"{stored.name} is the GTUBE test message, which is never learned"
+            print(f"arcfilter: {printable(note)}", file=sys.stderr)
+        elif not is_discarded:
+            record_correction(folder, raw, args.label, args.user)
+            recorded += 1
+    what = "to forget" if args.label == "forget" else f"as {args.label}"
+    print(f"Recorded {recorded:,} message{'s' * (recorded != 1)} {what}, for the next retraining.")
+    return status
+
+
+def _is_kept(name: str, config: Config) -> bool:
+    # The server does not say which separator it uses.
+    spellings = (tuple(decode_name(name).split(separator)) for separator in "/.")
+    return all(folder_role(parts, config.folders) is Role.HAM for parts in spellings)
+
+
+def _messages(paths: list[str]) -> Iterator[Stored]:
+    for path in paths:  # a mistyped name should not leave the command half done
+        if path != "-" and not os.path.exists(path):
+            raise SourceError(f"{path} does not exist; check the path")
+    for path in paths or ["-"]:
+        if path == "-":
+            yield Carried("standard input", _read_standard_input())
+        else:
+            yield from list_messages([path])
+
+
+def _read_standard_input() -> bytes:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise UsageError("no message to learn; name a FILE, or pipe one in")
+    raw = sys.stdin.buffer.read(MAX_MESSAGE_BYTES)
+    while sys.stdin.buffer.read(1 << 20):
+        pass  # no later byte counts, but the sender takes a closed pipe for a failure
+    return raw
+
+
+def _checked(stored: Stored) -> bytes:
+    raw = stored.read()
+    refuse_unsupported(stored.name, raw)
+    if not looks_like_message(raw):
+        raise SourceError(f"{stored.name} has no mail headers; give the whole message, as received")
+    return raw

@@ -1,0 +1,88 @@
+"""Learn from the mailboxes and from people's corrections, and go live only if no worse.
+
+The sources are the config's [retrain] maildirs, unless any are given here. The candidate is
+compared with the live model on recent mail that neither has learned. If it is refused, nothing
+changes, the reason is printed and the exit status is 3.
+"""
+
+import argparse
+import sys
+from dataclasses import replace
+
+from arcfilter.commands.learner_options import false_positive_budget
+from arcfilter.commands.options import (
+    add_executor_options,
+    add_json_option,
+    add_state_dir_option,
+    whole_number,
+)
+from arcfilter.commands.source_options import add_source_options, sources_from
+from arcfilter.config.load import state_dir
+from arcfilter.config.schema import Config
+from arcfilter.errors import UsageError
+from arcfilter.executor import open_executor
+from arcfilter.printable import printable
+from arcfilter.retraining.guards import LEAST_OF_A_CLASS
+from arcfilter.retraining.night import Night
+from arcfilter.retraining.report import NightReport, Outcome
+from arcfilter.state.history import History
+from arcfilter.training.settings import Settings
+
+EXAMPLE = "arcfilter retrain --maildir '/var/vmail/*/*'"
+REFUSED = 3
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_source_options(parser)
+    parser.add_argument("--model", metavar="FILE", help="the live model (default: the config's)")
+    add_state_dir_option(parser)
+    parser.add_argument(
+        "--force",
+        action="store_true",
+        help="accept tonight's labels and model whatever the gate says, after a real change",
+    )
+    add_json_option(parser)
+    add_executor_options(parser)
+    parser.add_argument(
+        "--max-fp",
+        metavar="RATE",
+        type=false_positive_budget,
+        help="the share of good mail that may be called spam (default: the config's, or 0.001)",
+    )
+    parser.add_argument(
+        "--seed", metavar="N", type=whole_number(0, 2**63 - 1), default=0, help="default: 0"
+    )
+
+
+def run(args: argparse.Namespace, config: Config) -> int:
+    sources = sources_from(args, config)
+    sources = sources or replace(sources, maildirs=config.retrain.maildirs)
+    if not sources:
+        raise UsageError(
+            "no mail to learn from; set maildirs under [retrain] in the config, "
+            "or give --maildir, --ham and --spam, or --index"
+        )
+    folder, named = state_dir(config, args.state_dir), args.model or config.model
+    history = History(folder, named)
+    max_fp = config.train.max_fp if args.max_fp is None else args.max_fp
+    settings = Settings(config.train.learner, args.seed, max_fp)
+    with open_executor(args.jobs, args.scheduler) as executor:
+        night = Night(sources, folder, history, config.retrain, settings, executor, args.force)
+        report = night.run()
+    print(report.as_json() if args.json else report.as_text(), flush=True)
+    if report.promoted and not named:
+        _tell(f'the filter will not use it until the config says: model = "{history.live_path}"')
+    if report.outcome in (Outcome.PROMOTED, Outcome.UNCHANGED):
+        return 0
+    _tell(f"refused: {report.reasons[0]}")
+    if _can_be_forced(report):
+        _tell("mend that, or if the change is real, run `arcfilter retrain --force` once")
+    return REFUSED
+
+
+def _can_be_forced(report: NightReport) -> bool:
+    return report.outcome is Outcome.REFUSED and min(report.ham, report.spam) >= LEAST_OF_A_CLASS
+
+
+def _tell(message: str) -> None:
+    print(f"arcfilter: {printable(message)}", file=sys.stderr)

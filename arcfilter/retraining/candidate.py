@@ -1,0 +1,108 @@
+"""Train the model that would go live, and its twin that is put on trial.
+
+The twin learns everything but the most recent mail, on which it is then judged. Those messages
+reach neither its weights nor its threshold. The candidate itself learns them too.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from arcfilter.executor import Executor, InlineExecutor
+from arcfilter.model.ensemble import Ensemble
+from arcfilter.model.model import Model
+from arcfilter.retraining.incumbent import Incumbent
+from arcfilter.retraining.ledger import Course
+from arcfilter.retraining.syllabus import Syllabus
+from arcfilter.training.dataset import Bools, Dataset, Floats, Indices
+from arcfilter.training.settings import Settings
+from arcfilter.training.tables import score_dataset
+from arcfilter.training.train import Training, finish_model, fit_ensemble, train_model
+
+# The most of each class that is held back, so that the twin stays like the candidate.
+MOST_RECENT_SHARE = 0.2
+# With less unseen mail than this, a full training is tried on mail that the live model learned.
+LEAST_RECENT = 20
+# Stored held-out scores serve until this share of the training set has changed.
+MOST_CHURN = 0.2
+# A changed label is not among the recent mail, so it counts as this many new messages.
+RELABEL_CHURN = 10
+
+
+@dataclass(frozen=True)
+class Trial:
+    rows: Indices
+    scores: Floats  # the twin's
+    threshold: float
+    fair: bool  # whether the live model did not learn these rows either
+
+
+@dataclass(frozen=True)
+class Candidate:
+    training: Training
+    course: Course
+    trial: Trial | None  # None with no live model to compare it with, or no mail to do it on
+
+    @property
+    def model(self) -> Model:
+        return self.training.model
+
+
+def churn_after(syllabus: Syllabus, live: Incumbent | None) -> int | None:
+    """None if the live model's held-out scores cannot stand in for tonight's."""
+    if not live or not live.course or live.course.recipe != syllabus.recipe:
+        return None
+    added, dropped, relabelled = syllabus.changes(live.course)
+    churn = live.course.churn + added + dropped + RELABEL_CHURN * relabelled
+    return churn if churn <= MOST_CHURN * len(syllabus) else None
+
+
+def train_fully(syllabus: Syllabus, live: Incumbent | None, executor: Executor) -> Candidate:
+    """Cross-validate afresh, as `train` does."""
+    dataset, settings = syllabus.dataset, syllabus.settings
+    training = train_model(dataset, settings, executor, syllabus.tag_only)
+    course = syllabus.course(training.held_out, churn=0)
+    if live is None:
+        return Candidate(training, course, None)
+    recent = _recent(live.unseen, dataset.spam)
+    fair = bool(recent.sum() >= LEAST_RECENT)
+    if not fair:
+        recent = _recent(~np.isnan(live.scores), dataset.spam)
+    twin = train_model(dataset.take(np.flatnonzero(~recent)), settings, executor).model
+    return Candidate(training, course, _try(twin, dataset, recent, fair))
+
+
+def train_quickly(syllabus: Syllabus, live: Incumbent, churn: int, executor: Executor) -> Candidate:
+    """Two plain fits: each message keeps the score that it got before any model learned it."""
+    dataset, settings = syllabus.dataset, syllabus.settings
+    recent = _recent(live.unseen, dataset.spam)
+    rest = np.flatnonzero(~recent)
+    parts = [None, rest] if recent.any() else [None]
+    ensemble, *twins = executor.map(_fit, (dataset, settings), parts)
+    held_out, trial = live.scores.copy(), None
+    for twin in twins:
+        model = finish_model(twin, dataset.take(rest), held_out[rest], settings).model
+        trial = _try(model, dataset, recent, fair=True)
+        held_out[recent] = trial.scores
+    training = finish_model(ensemble, dataset, held_out, settings, syllabus.tag_only)
+    return Candidate(training, syllabus.course(held_out, churn), trial)
+
+
+def _recent(eligible: Bools, spam: Bools) -> Bools:
+    """The later half of each class. The twin learns the earlier half, or it would be no news."""
+    recent = np.zeros(len(spam), bool)
+    for members in (spam, ~spam):
+        rows = np.flatnonzero(eligible & members)
+        count = min((len(rows) + 1) // 2, int(MOST_RECENT_SHARE * members.sum()))
+        recent[rows[len(rows) - count :]] = True
+    return recent
+
+
+def _try(twin: Model, dataset: Dataset, recent: Bools, fair: bool) -> Trial:
+    rows = np.flatnonzero(recent)
+    return Trial(rows, score_dataset(twin.ensemble, dataset.take(rows)), twin.threshold, fair)
+
+
+def _fit(shared: tuple[Dataset, Settings], rows: Indices | None) -> Ensemble:
+    dataset, settings = shared
+    return fit_ensemble(dataset if rows is None else dataset.take(rows), settings, InlineExecutor())

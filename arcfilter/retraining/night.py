@@ -1,0 +1,142 @@
+"""One run of retrain: read, label, examine, and then commit everything or nothing.
+
+The order of the last steps makes a kill harmless. The labels are committed, then the model is
+replaced, then the corrections leave the drop box; the next run repeats whichever are missing.
+"""
+
+import os
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from arcfilter.config.retraining import Retrain
+from arcfilter.errors import ModelError, StateError
+from arcfilter.executor import Executor
+from arcfilter.features.sets import CURRENT
+from arcfilter.model.codec import decode, encode
+from arcfilter.model.model import Model
+from arcfilter.retraining.database import open_state
+from arcfilter.retraining.examination import Examination, Finding
+from arcfilter.retraining.intake import Intake, extract_copies, take_in_corrections, take_in_mail
+from arcfilter.retraining.labels import DAY
+from arcfilter.retraining.ledger import Ledger
+from arcfilter.retraining.listing import list_mail
+from arcfilter.retraining.proposal import Proposal, propose
+from arcfilter.retraining.report import NightReport, Outcome, compile_report, save_report
+from arcfilter.retraining.samples import Samples
+from arcfilter.retraining.selection import TOO_OLD, choose
+from arcfilter.retraining.syllabus import Syllabus
+from arcfilter.state.corrections import pending_corrections, remove_corrections
+from arcfilter.state.history import History
+from arcfilter.stores.skips import SkippedError
+from arcfilter.stores.sources import Sources
+from arcfilter.training.settings import Settings
+from arcfilter.training.train import LINGSPAM_ONLY
+
+NO_FEATURES = "deleted before the features changed"
+
+
+@dataclass(frozen=True)
+class Night:
+    sources: Sources
+    state_dir: str
+    history: History
+    config: Retrain
+    settings: Settings
+    executor: Executor
+    force: bool = False
+
+    def run(self) -> NightReport:
+        os.makedirs(self.history.folder, 0o755, exist_ok=True)
+        self._check_destination()
+        with open_state(self.state_dir) as database:
+            now, live = time.time(), self.history.live()
+            samples, ledger = Samples(database, CURRENT["mail"]), Ledger(database)
+            corrections = pending_corrections(self.state_dir)
+            intake = self._take_in(samples, corrections, now)
+            proposal = propose(ledger, intake, self.config, now)
+            syllabus = self._choose(samples, proposal, intake)
+            examination = Examination(syllabus, proposal, intake, ledger, self.executor)
+            finding = examination.run(None if not live or live.starter else live, self.force)
+            course = ledger.course(live.id) if live else None
+            with self.history.locked():
+                outcome = self._outcome(finding, live, bool(course and syllabus.repeats(course)))
+                if outcome in (Outcome.PROMOTED, Outcome.UNCHANGED):
+                    self._commit(examination, finding, now)
+                    remove_corrections(self.state_dir, corrections)
+                live_id = self.history.live_id()
+            report = compile_report(outcome, examination, finding, live, course, live_id, now)
+            save_report(report, self.state_dir)
+            return report
+
+    def _check_destination(self) -> None:
+        """Fail before the long work, not after it."""
+        path = self.history.live_path
+        if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+            raise ModelError(
+                f"cannot write the model {path}: {path.parent} is not a writable folder; "
+                "create it, or name another --model"
+            )
+
+    def _take_in(self, samples: Samples, corrections: list[str], now: float) -> Intake:
+        intake = Intake(Counter())
+        listed = list_mail(self.sources, self.config.max_messages, now, intake.skipped)
+        take_in_mail(listed, samples, self.executor, intake)
+        take_in_corrections(corrections, samples, self.executor, intake)
+        extract_copies(samples, self.executor, intake)
+        samples.commit()
+        return intake
+
+    def _choose(self, samples: Samples, proposal: Proposal, intake: Intake) -> Syllabus:
+        extracted = samples.extracted()
+        usable = {sample: label for sample, label in proposal.labels.items() if sample in extracted}
+        chosen = choose(usable, self.config.max_messages)
+        intake.skipped[NO_FEATURES] += len(proposal.labels) - len(usable)
+        intake.skipped[TOO_OLD] += len(usable) - len(chosen)
+        tag_only = LINGSPAM_ONLY if self.sources.lingspam_only else ""
+        labels = [usable[sample] for sample in chosen]
+        return Syllabus(samples, np.array(chosen, np.int64), labels, self.settings, tag_only)
+
+    def _outcome(self, finding: Finding, live: Model | None, nothing_new: bool) -> Outcome:
+        if self.history.is_held():
+            return Outcome.HELD
+        if self.history.live_id() != (live.id if live else ""):
+            raise StateError(
+                f"{self.history.live_path} was replaced during this run, which has therefore "
+                "changed nothing; run retrain again"
+            )
+        if finding.objections and not self.force:
+            return Outcome.REFUSED
+        if finding.candidate:
+            return Outcome.PROMOTED
+        return Outcome.UNCHANGED if nothing_new else Outcome.REFUSED
+
+    def _commit(self, examination: Examination, finding: Finding, now: float) -> None:
+        proposal, intake = examination.proposal, examination.intake
+        samples, ledger = examination.syllabus.store, examination.ledger
+        ledger.replace(proposal.filings, proposal.reports)
+        self._keep_copies(samples, proposal, intake, now)
+        remembered = {sample for sample, _ in proposal.filings} | proposal.reports.keys()
+        samples.drop_others(remembered | {sample for sample, _ in intake.sightings}, intake.keys)
+        self.history.keep_live()
+        if not finding.candidate:
+            samples.commit()
+            return
+        model = decode(encode(finding.candidate.model))  # which gives it its ID
+        kept = {kept.id for kept in self.history.kept()}
+        ledger.put_course(model.id, finding.candidate.course, kept)
+        samples.commit()
+        self.history.promote(model)
+
+    def _keep_copies(
+        self, samples: Samples, proposal: Proposal, intake: Intake, now: float
+    ) -> None:
+        wanted = (proposal.worth_copying - samples.copied()) & intake.places.keys()
+        for sample in sorted(wanted) if self.config.keep_days else ():
+            try:
+                samples.put_copy(sample, intake.places[sample].read(), now)
+            except SkippedError:
+                pass  # deleted or moved since it was listed; its features are kept all the same
+        samples.trim_copies(proposal.worth_copying, now - self.config.keep_days * DAY)

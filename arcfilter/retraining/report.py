@@ -1,0 +1,173 @@
+"""What a run did, as text and as JSON, and the folder that keeps the last few.
+
+A report names messages by their paths, and quotes nothing from them.
+"""
+
+import json
+from collections import Counter
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+from pathlib import Path
+
+from arcfilter.atomic import write_atomically
+from arcfilter.model.model import Model
+from arcfilter.printable import printable
+from arcfilter.retraining.candidate import Candidate
+from arcfilter.retraining.examination import Examination, Finding
+from arcfilter.retraining.gate import Comparison
+from arcfilter.retraining.ledger import Course
+from arcfilter.training.audit import rank_misfiled
+from arcfilter.training.summary import describe_training
+from arcfilter.training.tally import describe_skips
+
+FORMAT_VERSION = 1
+KEPT_REPORTS = 30
+MOST_MISFILES = 10
+_SURE = 0.9
+_HOLD = "a rollback holds the live model; run `arcfilter model rollback --release` to end that"
+
+
+class Outcome(StrEnum):
+    PROMOTED = "promoted"
+    UNCHANGED = "unchanged"  # the live model has learned all there is
+    REFUSED = "refused"
+    HELD = "held"
+
+
+@dataclass(frozen=True)
+class Misfile:
+    path: str
+    label: str
+    probability: float  # that it is spam, by a model that had not seen it
+
+
+@dataclass(frozen=True)
+class NightReport:
+    """Its fields are those of the JSON."""
+
+    time: str
+    outcome: Outcome
+    promoted: bool
+    reasons: list[str]  # after a promotion, those that --force overruled
+    model: str | None  # live after the run
+    previous: str | None
+    ham: int
+    spam: int
+    trust: dict[str, int]
+    added: int
+    dropped: int
+    relabelled: int
+    corrections: int
+    extracted: int
+    skipped: dict[str, int]
+    comparison: Comparison | None
+    misfiles: list[Misfile]
+    notes: list[str]
+
+    def as_json(self) -> str:
+        return json.dumps({"format": FORMAT_VERSION, **asdict(self)})
+
+    def as_text(self) -> str:
+        trust = ", ".join(f"{count:,} {name}" for name, count in self.trust.items())
+        lines = [
+            *self._verdict(),
+            "",
+            f"Training set: {self.ham:,} ham, {self.spam:,} spam" + (trust and f" ({trust})") + ".",
+            f"Changes: {self.added:,} added, {self.dropped:,} dropped, {self.relabelled:,} "
+            f"relabelled; {self.corrections:,} new corrections; {self.extracted:,} messages read.",
+            *([f"Left out: {describe_skips(self.skipped)}."] if self.skipped else []),
+            *self.notes,
+            *(_comparison_lines(self.comparison) if self.comparison else []),
+            *(["", "Probably misfiled:"] if self.misfiles else []),
+            *(f"  as {m.label:4}  p={m.probability:.3f}  {m.path}" for m in self.misfiles),
+        ]
+        return "\n".join(map(printable, lines))
+
+    def _verdict(self) -> list[str]:
+        reasons = [f"  - {reason}" for reason in self.reasons]
+        stays = f"model {self.model} stays live" if self.model else "there is no live model yet"
+        if self.outcome is Outcome.UNCHANGED:
+            return [f"Nothing new to learn: {stays}."]
+        if self.promoted:
+            was = f", in place of {self.previous}" if self.previous else ""
+            overruled = ["--force overruled:", *reasons] if reasons else []
+            return [f"Promoted: model {self.model} is live{was}.", *overruled]
+        return [f"Refused: {stays}, and no label has changed.", *reasons]
+
+
+def compile_report(
+    outcome: Outcome,
+    examination: Examination,
+    finding: Finding,
+    previous: Model | None,
+    course: Course | None,
+    live_id: str,
+    now: float,
+) -> NightReport:
+    """`course` is what the `previous` model learned."""
+    syllabus, intake, candidate = examination.syllabus, examination.intake, finding.candidate
+    trust = Counter(label.trust for label in syllabus.labels)
+    added, dropped, relabelled = syllabus.changes(course) if course else (len(syllabus), 0, 0)
+    return NightReport(
+        time=datetime.fromtimestamp(now, UTC).isoformat(timespec="seconds"),
+        outcome=outcome,
+        promoted=outcome is Outcome.PROMOTED,
+        reasons=([_HOLD] if outcome is Outcome.HELD else []) + finding.objections,
+        model=live_id or None,
+        previous=previous.id if previous else None,
+        ham=int((~syllabus.spam).sum()),
+        spam=int(syllabus.spam.sum()),
+        trust={level.name.lower(): trust[level] for level in sorted(trust, reverse=True)},
+        added=added,
+        dropped=dropped,
+        relabelled=relabelled,
+        corrections=examination.proposal.corrections,
+        extracted=intake.extracted,
+        skipped=dict((+intake.skipped).most_common()),
+        comparison=finding.comparison,
+        misfiles=_misfiles(examination, candidate) if candidate else [],
+        notes=describe_training(candidate.training, syllabus.settings) if candidate else [],
+    )
+
+
+def save_report(report: NightReport, state_dir: str) -> None:
+    folder = Path(state_dir, "reports")
+    folder.mkdir(0o750, exist_ok=True)
+    stamp = datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%fZ")
+    for suffix, text in ((".txt", report.as_text()), (".json", report.as_json())):
+        for name in (stamp, "latest"):
+            write_atomically(folder / f"{name}{suffix}", f"{text}\n".encode())
+        for old in sorted(folder.glob(f"[0-9]*Z{suffix}"))[:-KEPT_REPORTS]:
+            old.unlink()
+    for left_by_a_kill in folder.glob(".*.tmp"):
+        left_by_a_kill.unlink()
+
+
+def _misfiles(examination: Examination, candidate: Candidate) -> list[Misfile]:
+    """Only those still in a folder, since nothing can be done about the others."""
+    syllabus, held_out = examination.syllabus, candidate.training.held_out
+    present = {sample for sample, _ in examination.intake.sightings}
+    found: list[Misfile] = []
+    for row in rank_misfiled(syllabus.dataset, held_out):
+        sample, spam = int(syllabus.samples[row]), syllabus.spam[row]
+        probability = candidate.model.probability(float(held_out[row]))
+        if (1 - probability if spam else probability) < _SURE or len(found) == MOST_MISFILES:
+            break
+        if sample in present:
+            path = examination.intake.places[sample].name
+            found.append(Misfile(path, "spam" if spam else "ham", probability))
+    return found
+
+
+def _comparison_lines(seen: Comparison) -> list[str]:
+    whose = "neither model learned" if seen.unseen_by_live else "only the live model may know"
+    lines = [
+        "",
+        f"On the latest {seen.ham:,} ham and {seen.spam:,} spam, which {whose}:",
+        f"  {'':10}{'false positives':>16}{'missed spam':>13}{'AUC':>8}",
+    ]
+    for name, result in (("live", seen.live), ("candidate", seen.candidate)):
+        ranked = "-" if result.auc is None else f"{result.auc:.4f}"
+        lines.append(f"  {name:10}{result.false_positives:16,}{result.missed:13,}{ranked:>8}")
+    return lines

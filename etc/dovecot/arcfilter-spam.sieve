@@ -1,0 +1,6 @@
+# Runs when a user puts a message into Junk.
+require ["vnd.dovecot.pipe", "copy", "imapsieve", "environment", "variables"];
+
+if environment :matches "imap.user" "*" {
+  pipe :copy "arcfilter" ["learn", "--spam", "--user=${1}"];
+}

@@ -1,0 +1,43 @@
+"""The mail on which the twin is tried must reach neither its weights nor its threshold."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from arcfilter.retraining import candidate, examination
+from tests.support import invented
+
+
+@pytest.mark.parametrize(("new", "training"), [(12, "train_quickly"), (60, "train_fully")])
+def test_recent_mail_does_not_reach_the_twin(site, ann, monkeypatch, new, training):
+    candidates = []
+
+    def record(*arguments):
+        candidates.append(getattr(candidate, training)(*arguments))
+        return candidates[-1]
+
+    site.retrain()
+    saved, live = shutil.copytree(site.state, site.root / "saved"), site.model.read_bytes()
+    ann.fill(ham=new, spam=new, first=200, days_old=2)
+    monkeypatch.setattr(examination, training, record)
+    # The latest "ham" is first real ham, then spam, which would move any threshold it reached.
+    for state, latest in ((site.state, invented.ham(900)), (saved, invented.spam(900))):
+        site.model.write_bytes(live)
+        path = ann.add("INBOX", latest, days_old=1)
+        site.retrain("--state-dir", state, "--force")
+        path.unlink()
+    one, other = candidates
+    assert one.model.ensemble.members[0].weights != other.model.ensemble.members[0].weights
+    assert one.trial.threshold == other.trial.threshold
+    assert np.array_equal(one.trial.scores[:-1], other.trial.scores[:-1])
+    assert one.trial.scores[-1] < other.trial.scores[-1]
+
+
+def test_scores_are_cross_validated_afresh_once_enough_has_changed(site, ann):
+    churn = []
+    for night in range(5):
+        ann.fill(ham=10, spam=10, first=200 + 10 * night)
+        site.retrain()
+        churn += site.query("SELECT churn FROM models ORDER BY number DESC LIMIT 1")[0]
+    assert churn == [0, 20, 40, 60, 0]

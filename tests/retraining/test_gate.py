@@ -1,0 +1,70 @@
+"""The comparison of two models, on scores made up to sit on either side of each rule."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from arcfilter.model.model import Model
+from arcfilter.retraining import gate
+from arcfilter.retraining.candidate import Trial
+from arcfilter.retraining.incumbent import Incumbent
+from arcfilter.training.settings import Settings
+from arcfilter.training.threshold import Outlook
+
+HAM, SPAM = 500, 100
+IS_SPAM = np.arange(HAM + SPAM) >= HAM
+
+
+def scores(false_positives=0, missed=0, missed_by=0.5):
+    """Against a threshold of zero; by default even the mistakes are ranked rightly."""
+    values = np.where(IS_SPAM, 5.0, -5.0)
+    values[:false_positives] = 0.5
+    values[HAM : HAM + missed] = -missed_by
+    return values
+
+
+def objections(old, new, unconfirmed=False, max_fp=0.001, fair=True, caught=SPAM):
+    syllabus = SimpleNamespace(
+        spam=IS_SPAM,
+        unconfirmed=np.full(len(IS_SPAM), unconfirmed),
+        settings=Settings(max_fp=max_fp),
+    )
+    origin = {"spam": SPAM, "held_out": {"caught": 95}, "settings": {"max_fp": 0.001}}
+    live = Incumbent(Model(None, ("mail", 1), origin=origin), None, np.full(len(old), fair), old)
+    candidate = SimpleNamespace(
+        trial=Trial(np.arange(len(new)), new, 0.0, fair),
+        training=SimpleNamespace(outlook=Outlook(HAM, SPAM, 0, caught)),
+    )
+    return " ".join(gate.objections(syllabus, live, candidate))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "options", "reason"),
+    [
+        (scores(), scores(false_positives=6), {}, "breaks the false-positive budget"),
+        (scores(), scores(false_positives=12), {"unconfirmed": True}, "budget"),
+        (scores(missed=50), scores(false_positives=6), {}, "budget"),
+        (scores(missed=5), scores(missed=40), {}, "misses 40, and the live model 5"),
+        (scores(), scores(missed=12, missed_by=9), {}, "AUC is 0.880"),
+        (scores(), scores(missed=40), {"fair": False, "caught": 60}, "significantly worse"),
+    ],
+)
+def test_refused(old, new, options, reason):
+    assert reason in objections(old, new, **options)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "options"),
+    [
+        pytest.param(scores(), scores(2, missed=8), {}, id="noise"),
+        pytest.param(scores(9), scores(8), {}, id="the live model is over budget too"),
+        pytest.param(scores(), scores(6), {"max_fp": 0.01}, id="within a wider budget"),
+        pytest.param(scores(), scores(6), {"unconfirmed": True}, id="only our own verdicts"),
+        pytest.param(scores(4), scores(missed=40), {}, id="spam traded for good mail"),
+        pytest.param(scores(), scores(missed=40), {"max_fp": 0.0001}, id="a tightened budget"),
+        pytest.param(scores(), scores(6, missed=40), {"fair": False}, id="live had learned it"),
+    ],
+)
+def test_not_refused(old, new, options):
+    assert objections(old, new, **options) == ""
