@@ -47,6 +47,23 @@ static bool is_envelope(const byte *at, const byte *end)
     return starts_with(at, end, "From ");
 }
 
+static const byte *skip_indented(const byte *at, const byte *end)
+{
+    while (at < end && is_blank(*at))
+        at = next_line(at, end);
+    return at;
+}
+
+static const byte *skip_stray(const byte *at, const byte *end, bool in_part, bool first)
+{
+    Span name;
+    const byte *after = is_envelope(at, end) ? next_line(at, end) : at;
+    const byte *following = in_part ? after : skip_indented(after, end);
+    if (read_field_name(following, end, &name))
+        return following;
+    return first && !in_part ? after : at;
+}
+
 typedef struct {
     PyObject *headers, *kept;
     Py_ssize_t max_count, max_bytes;
@@ -96,19 +113,15 @@ static int add_field(Fields *fields, Span name, Span value)
 /* Where the body starts, or NULL on failure. */
 static const byte *read_fields(Fields *fields, const byte *start, const byte *end, bool in_part)
 {
-    const byte *at = start;
+    const byte *at = start, *after;
     while (!(in_part && starts_with(at, end, "--"))) {
         Span name, value;
         if ((value.at = read_field_name(at, end, &name))) {
-            do
-                at = next_line(at, end);
-            while (at < end && is_blank(*at));
-            value.end = at;
+            value.end = at = skip_indented(next_line(at, end), end);
             if (add_field(fields, name, value) < 0)
                 return NULL;
-        } else if (is_envelope(at, end) && (read_field_name(next_line(at, end), end, &name) ||
-                                            (at == start && !in_part))) {
-            at = next_line(at, end);
+        } else if ((after = skip_stray(at, end, in_part, at == start)) > at) {
+            at = after;
         } else {
             break;
         }
@@ -130,7 +143,9 @@ static PyObject *scan_headers(PyObject *Py_UNUSED(module), PyObject *args)
     if (!(fields.scratch = PyMem_Malloc(fields.max_bytes)))
         return PyErr_NoMemory();
     fields.headers = PyDict_New();
-    const byte *body = fields.headers ? read_fields(&fields, data + start, data + end, in_part) : NULL;
+    const byte *body = NULL;
+    if (fields.headers)
+        body = read_fields(&fields, data + start, data + end, in_part);
     PyMem_Free(fields.scratch);
     PyObject *result = body ? Py_BuildValue("On", fields.headers, (Py_ssize_t)(body - data)) : NULL;
     Py_XDECREF(fields.headers);

@@ -6,6 +6,12 @@
 #include "kernel.h"
 
 #include <stdbool.h>
+#include <stddef.h>
+
+#ifdef __GNUC__
+/* Nothing here is for other libraries, whose names might otherwise take the place of ours. */
+#pragma GCC visibility push(hidden)
+#endif
 
 typedef unsigned char byte;
 
@@ -27,6 +33,13 @@ static inline byte lower(byte c) { return (byte)(c - 'A') < 26 ? c | 32 : c; }
 static inline bool is_html_space(byte c)
 {
     return c <= ' ' && (c == ' ' || c == '\n' || c == '\t' || c == '\r' || c == '\f');
+}
+
+static inline const byte *skip_spaces(const byte *at, const byte *end)
+{
+    while (at < end && is_html_space(*at))
+        at++;
+    return at;
 }
 
 /* The first `c` from `at` on, or `end`. */
@@ -103,8 +116,52 @@ static inline bool same_name(const Name *a, const Name *b)
 int tree_start(Tree *tree, const Name *name, uint64_t tag, int effect);
 void tree_end(Tree *tree, const Name *name, uint64_t tag);
 
+/* mail_tag.c. The values are again those of mail/html_elements.py. */
+
+enum { STYLE = 1, CLASS = 2, ID = 3, ALT = 4, PLACE = 7 };
+enum { LINK = 1 << 3, PRESENTS = 1 << 4, SAYS_HIDDEN = 1 << 5, SETS_FONT = (TINY | CLEAR) << 8 };
+enum { MAX_VALUE_BYTES = 20, MAX_ATTRIBUTES = 32 };
+enum { CACHE_BITS = 6 };
+
+/* A dict of names, with the latest answers kept so that few look-ups need a Python object. */
+typedef struct {
+    PyObject *dict;
+    struct {
+        Name name;
+        uint64_t value;
+    } cache[1 << CACHE_BITS];
+} Table;
+
+typedef struct {
+    Name name;
+    int role;
+    Span value;
+} Attribute;
+
+typedef struct {
+    Name name;
+    Span source, places[PLACE + 1];
+    int roles, count;
+    Attribute listed[MAX_ATTRIBUTES];
+} Tag;
+
+/* False if an exception is set. */
+bool look_up(Table *table, const Name *name, uint64_t *value);
+/* Where the tag ends, or NULL on failure. A tag that the data cuts short has no `source`. */
+const byte *read_tag(const byte *start, const byte *end, Table *roles, Tag *tag);
+/* The start of the next end tag of this name, or NULL. */
+const byte *find_closer(const byte *at, const byte *end, const Name *name);
+/* `start` is just after the "<!--". */
+const byte *comment_end(const byte *start, const byte *end);
+/* The next "<" that is not just text. */
+const byte *find_markup(const byte *at, const byte *end);
+
 /* mail_html.c */
 
 PyObject *scan_html(PyObject *module, PyObject *args);
+
+#ifdef __GNUC__
+#pragma GCC visibility pop
+#endif
 
 #endif

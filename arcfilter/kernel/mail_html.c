@@ -6,33 +6,7 @@
 
 #include "mail.h"
 
-/* As in mail/html_elements.py. */
-enum { STYLE = 1, CLASS = 2, ID = 3, ALT = 4, PLACE = 7 };
-enum { LINK = 1 << 3, PRESENTS = 1 << 4, SAYS_HIDDEN = 1 << 5, SETS_FONT = (TINY | CLEAR) << 8 };
-enum { MAX_VALUE_BYTES = 20, MAX_ATTRIBUTES = 32 };
-
-enum { CACHE_BITS = 6, MAX_LIMIT = 1 << 15 };
-
-/* A dict of names, with the latest answers kept so that few look-ups need a Python object. */
-typedef struct {
-    PyObject *dict;
-    struct {
-        Name name;
-        uint64_t value;
-    } cache[1 << CACHE_BITS];
-} Table;
-
-typedef struct {
-    Name name;
-    int role;
-    Span value;
-} Attribute;
-
-typedef struct {
-    Name name;
-    Span source, places[PLACE + 1];
-    int roles, count;
-} Tag;
+enum { MAX_LIMIT = 1 << 15 };
 
 typedef struct {
     const byte *end;
@@ -40,88 +14,12 @@ typedef struct {
     PyObject *entities, *styles;
     int by_selector;
     Py_ssize_t max_link_bytes;
-    Attribute listed[MAX_ATTRIBUTES];
     Tree tree;
     Text text, alt;
     StringSet links, markup;
     Buffer sheets, scratch;
     bool hid, title_is_unclosed;
 } Scan;
-
-static bool look_up(Table *table, const Name *name, uint64_t *value)
-{
-    uint64_t word;
-    memcpy(&word, name->letters, sizeof word);
-    size_t slot = word * 0x9E3779B97F4A7C15u >> (64 - CACHE_BITS);
-    if (!same_name(&table->cache[slot].name, name)) {
-        PyObject *key = PyBytes_FromStringAndSize((const char *)name->letters, name->size);
-        PyObject *found = key ? PyDict_GetItemWithError(table->dict, key) : NULL;
-        Py_XDECREF(key);
-        table->cache[slot].name = *name;
-        table->cache[slot].value = found ? PyLong_AsUnsignedLongLong(found) : 0;
-        if (PyErr_Occurred())
-            return false;
-    }
-    *value = table->cache[slot].value;
-    return true;
-}
-
-static bool ends_name(byte c) { return c <= '>' && (c == '>' || c == '/' || is_html_space(c)); }
-
-static const byte *skip_spaces(const byte *at, const byte *end)
-{
-    while (at < end && is_html_space(*at))
-        at++;
-    return at;
-}
-
-/* The first byte belongs to the name whatever it is. */
-static const byte *read_name(const byte *at, const byte *end, Name *name, bool of_attribute)
-{
-    *name = (Name){{lower(*at++)}, 1};
-    for (; at < end && !ends_name(*at) && !(of_attribute && *at == '='); at++)
-        if (name->size < MAX_NAME_BYTES)
-            name->letters[name->size++] = lower(*at);
-    return at;
-}
-
-static const byte *read_value(const byte *at, const byte *end, Span *value)
-{
-    *value = (Span){at, at};
-    at = skip_spaces(at, end);
-    if (!starts_with(at, end, "="))
-        return at;
-    at = skip_spaces(at + 1, end);
-    if (at < end && (*at == '"' || *at == '\'')) {
-        *value = (Span){at + 1, find_byte(at + 1, end, *at)};
-        return value->end < end ? value->end + 1 : end;
-    }
-    for (value->at = at; at < end && *at != '>' && !is_html_space(*at);)
-        at++;
-    return value->end = at;
-}
-
-/* Returns the tag's ">", or the end of the data. */
-static const byte *read_attributes(Scan *scan, const byte *at, Tag *tag)
-{
-    for (;;) {
-        while (at < scan->end && (*at == '/' || is_html_space(*at)))
-            at++;
-        if (at == scan->end || *at == '>')
-            return at;
-        Attribute attribute;
-        uint64_t role;
-        at = read_name(at, scan->end, &attribute.name, true);
-        at = read_value(at, scan->end, &attribute.value);
-        if (!look_up(&scan->attributes, &attribute.name, &role))
-            return NULL;
-        tag->roles |= attribute.role = role & 0xFFFF;
-        if (!tag->places[role & PLACE].at)
-            tag->places[role & PLACE] = attribute.value;
-        if (tag->count < MAX_ATTRIBUTES)
-            scan->listed[tag->count++] = attribute;
-    }
-}
 
 static bool is_empty(Span span) { return span.at == span.end; }
 
@@ -190,15 +88,9 @@ static const byte *raw_end(Scan *scan, const Tag *tag, uint64_t kind)
 {
     if (!(kind & RAW) || (kind & RAW_IF_CLOSED && scan->title_is_unclosed))
         return NULL;
-    const byte *at = tag->source.end;
-    size_t size = tag->name.size;
-    for (; (size_t)(scan->end - (at = find_byte(at, scan->end, '<'))) > size + 2; at++) {
-        size_t same = 0;
-        while (same < size && lower(at[2 + same]) == tag->name.letters[same])
-            same++;
-        if (at[1] == '/' && same == size && ends_name(at[2 + size]))
-            return at;
-    }
+    const byte *closer = find_closer(tag->source.end, scan->end, &tag->name);
+    if (closer)
+        return closer;
     scan->title_is_unclosed = true;
     return kind & RAW_IF_CLOSED ? NULL : scan->end;
 }
@@ -248,7 +140,7 @@ static void add_attribute_tokens(Scan *scan, const Name *tag, const Attribute *a
 static bool describe(Scan *scan, const Tag *tag)
 {
     set_add(&scan->markup, tag->name.letters, tag->name.size);
-    for (const Attribute *next = scan->listed; next < scan->listed + tag->count; next++) {
+    for (const Attribute *next = tag->listed; next < tag->listed + tag->count; next++) {
         add_attribute_tokens(scan, &tag->name, next);
         if (next->role & LINK && scan->links.room > 0 && !add_link(scan, next->value))
             return false;
@@ -294,53 +186,30 @@ static const byte *start_element(Scan *scan, const Tag *tag, uint64_t kind)
     return content.end;
 }
 
-static const byte *read_tag(Scan *scan, const byte *start, bool is_end)
+static const byte *read_element(Scan *scan, const byte *start, bool is_end)
 {
-    Tag tag = {.source.at = start};
+    Tag tag;
     uint64_t kind;
-    const byte *at = read_name(start + 1 + is_end, scan->end, &tag.name, false);
-    at = read_attributes(scan, at, &tag);
-    if (!at || at == scan->end)
-        return at;
-    tag.source.end = at + 1;
+    const byte *after = read_tag(start, scan->end, &scan->attributes, &tag);
+    if (!after || !tag.source.at)
+        return after;
     if (!look_up(&scan->tags, &tag.name, &kind))
         return NULL;
     if (!is_end)
         return start_element(scan, &tag, kind);
     tree_end(&scan->tree, &tag.name, kind);
-    return tag.source.end;
-}
-
-static const byte *comment_end(const byte *start, const byte *end)
-{
-    for (const byte *at = start; (at = find_byte(at, end, '>')) < end; at++) {
-        /* The opening dashes count too, in "<!-->" and "<!--->". */
-        if (at[-1] == '-' && at[-2] == '-')
-            return at + 1;
-        if (at - start >= 3 && starts_with(at - 3, end, "--!"))
-            return at + 1;
-    }
-    return end;
+    return after;
 }
 
 static const byte *read_markup(Scan *scan, const byte *at)
 {
     bool is_end = at[1] == '/';
     if (is_letter(at[1 + is_end]))
-        return read_tag(scan, at, is_end);
+        return read_element(scan, at, is_end);
     if (starts_with(at, scan->end, "<!--"))
         return comment_end(at + 4, scan->end);
     at = find_byte(at + 2, scan->end, '>');
     return at < scan->end ? at + 1 : at;
-}
-
-/* The next "<" that is not just text. */
-static const byte *find_markup(const byte *at, const byte *end)
-{
-    for (; end - (at = find_byte(at, end, '<')) >= 2; at++)
-        if (is_letter(at[1]) || at[1] == '!' || at[1] == '?' || (at[1] == '/' && end - at > 2))
-            return at;
-    return end;
 }
 
 static bool run(Scan *scan, const byte *at)

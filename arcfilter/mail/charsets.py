@@ -161,7 +161,7 @@ def _block_decoder(codec: str) -> Callable[[bytes, bool], str]:
         return _damaged_utf8_decoder()
     if codec not in _NO_EVIDENCE and codec not in _MULTI_BYTE:
         table = _byte_table(codec)
-        return lambda block, _: codecs.charmap_decode(block, "strict", table)[0]  # type: ignore[arg-type]
+        return lambda block, _: codecs.charmap_decode(block, "strict", table)[0]
     decoder = codecs.getincrementaldecoder(codec)("replace")
 
     def decode(block: bytes, final: bool) -> str:

@@ -18,12 +18,14 @@ Declarations = dict[bytes, bool]
 
 _PIXELS = {b"": 1, b"px": 1, b"pt": 1.33, b"pc": 16, b"mm": 3.8, b"cm": 38, b"in": 96, b"rem": 16}
 _RELATIVE = {b"em": 16, b"%": 0.16, b"ex": 8, b"ch": 8}
+_MAX_CLASSES = 50
 _MIN_FONT_PIXELS = 2
 _OFF_SCREEN_PIXELS = -999
 _LETTERS = b"abcdefghijklmnopqrstuvwxyz%"
 _INHERITS = (b"inherit", b"unset", b"smaller", b"larger", b"currentcolor")
 _STATES = {b"visibility": INVISIBLE, b"font-size": TINY, b"color": CLEAR, b"block": BLOCK}
 _COMBINATORS = bytes.maketrans(b">+~", b"   ")
+_SHOWING = dict.fromkeys((b"visibility", b"font-size", b"color"), False)
 _SHOW_ALL = (INVISIBLE | TINY | CLEAR) << 8
 
 
@@ -62,7 +64,7 @@ def _matching(
     rules: dict[bytes, Declarations], tag: bytes, classes: bytes, name: bytes
 ) -> Declarations:
     """Of rules that disagree, the one that shows wins: their order is not kept."""
-    marks = [b"." + word for word in classes.split()] + [b"#" + name]
+    marks = [b"." + word for word in classes.split()[:_MAX_CLASSES]] + [b"#" + name]
     found: Declarations = {}
     for selector in (b"*", tag):
         _merge(found, rules.get(selector, {}))
@@ -99,8 +101,9 @@ def _effect(found: Declarations) -> int:
 
 
 def _declarations(text: bytes) -> Declarations:
+    text = _without_comments(text)
     found: Declarations = {}
-    for declaration in _without_comments(text).split(b";"):
+    for declaration in text.split(b";"):
         name, _, value = declaration.partition(b":")
         name = name.strip()
         if name in _READERS or name == b"font":
@@ -113,7 +116,8 @@ def _declarations(text: bytes) -> Declarations:
                 found[mark + name] = hides
                 if name == b"display" and not hides:
                     found[mark + b"block"] = not value.startswith((b"inline", b"contents"))
-    return found
+    # We do not read escapes, and one of them could spell a declaration that shows the text again.
+    return dict.fromkeys(found, False) | _SHOWING if b"\\" in text else found
 
 
 def _without_comments(text: bytes) -> bytes:
@@ -188,7 +192,7 @@ def read_sheets(sheets: bytes, budget: Budget) -> dict[bytes, Declarations]:
     """Selector -> declarations, from each style element's start tag and content, ended by NULs."""
     rules: dict[bytes, Declarations] = {}
     if not budget.spend(len(sheets)):
-        return {b"?*": dict.fromkeys((b"visibility", b"font-size", b"color"), False)}
+        return {b"?*": _SHOWING}
     pieces = sheets.split(b"\0")
     for tag, sheet in zip(pieces[::2], pieces[1::2], strict=False):
         _read_sheet(sheet, _always_applies(tag.lower()), rules)
@@ -227,5 +231,5 @@ def _add_rule(
 
 
 def can_hide(rules: dict[bytes, Declarations]) -> bool:
-    """Whether any rule changes what is seen of an element that has no other style."""
-    return any(_effect(dict(found)) & ~_SHOW_ALL for found in rules.values())
+    """Whether the rules could change the text of a page in which nothing else is hidden."""
+    return any(True in found.values() or b"display" in found for found in rules.values())

@@ -16,7 +16,7 @@ def decode_header(value: bytes, charset: str = "") -> str:
         return value.decode()
     if not extends_ascii(charset):
         charset = ""
-    pieces = []
+    pieces: list[str] = []
     words: list[tuple[bytes, bytes]] = []  # adjacent ones, of one charset
     label = ""
     at = 0

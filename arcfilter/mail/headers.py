@@ -13,6 +13,7 @@ ALWAYS_KEPT = frozenset(
     """.split()  # noqa: SIM905
 )
 _BLOCK_BYTES = 1 << 20
+_RESUMED_BYTES = 8192
 
 
 def split_message(raw: bytes) -> tuple[dict[str, bytes], int]:
@@ -23,6 +24,25 @@ def split_message(raw: bytes) -> tuple[dict[str, bytes], int]:
 
 def split_part(body: bytes, start: int) -> tuple[dict[str, bytes], int]:
     return scan_headers(body, start, len(body), True, ALWAYS_KEPT, MAX_HEADERS, MAX_HEADER_BYTES)
+
+
+def resume_headers(body: bytes) -> tuple[dict[str, bytes], int]:
+    """MIME headers that a stray line has cut off from the others, and where their body starts.
+
+    Postfix ends the header block at such a line, but a mail client reads on to the blank line.
+    """
+    end = body.find(b"\n\n", 0, _RESUMED_BYTES)
+    if end < 0 or b"\ncontent-t" not in body[:end].lower() or body.startswith(b"--"):
+        return {}, 0
+    found: dict[str, bytes] = {}
+    at = 0
+    while at < end:
+        headers, at = scan_headers(
+            body, at, end + 1, False, ALWAYS_KEPT, MAX_HEADERS, MAX_HEADER_BYTES
+        )
+        found = headers | found
+        at = body.find(b"\n", at) + 1
+    return found, end + 2
 
 
 def unix_body(raw: bytes, start: int) -> bytes:
@@ -49,7 +69,7 @@ def _unix_lines(lines: bytes) -> bytes:
         if b"\r" in lines:
             # CR CR LF is a CRLF that was converted a second time.
             lines = lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if b">" in lines and b">From " in lines:
+    if b">From" in lines:
         return _unquote_from(lines)
     return lines
 

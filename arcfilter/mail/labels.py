@@ -2,7 +2,7 @@
 
 The table is the WHATWG Encoding Standard's, which maps a label to the superset that senders really
 use, plus the charsets and spellings that mail has and the web has not. A label outside it reaches
-no codec: Python has some, such as punycode and unicode_escape, that no sender should be able to run.
+no codec: Python has some, such as punycode and unicode_escape, that no sender should get to run.
 """
 
 # Labels are compared by their letters and digits alone.
@@ -78,7 +78,7 @@ _seen: dict[str, str] = {}
 
 
 def codec_for(label: str) -> str:
-    """The codec's name: "ascii" for a label that claims 7-bit text, and empty for an unknown one."""
+    """The codec's name: "ascii" for a label that claims 7-bit text, empty for an unknown one."""
     codec = _seen.get(label)
     if codec is None:
         key = label.encode("ascii", "ignore").lower().translate(None, _PUNCTUATION).decode()

@@ -6,6 +6,7 @@ _NAME = rb"(?:\xef\xbb\xbf)?([!-9;-~]++)[ \t]*+:"
 _FIELD = re.compile(_NAME + rb"([^\n]*+(?:\n[ \t][^\n]*+)*+\n?)")
 _HEADER = re.compile(_NAME)
 _ENVELOPE = re.compile(rb"(?:\xef\xbb\xbf)?>*+From [^\n]*+\n?")
+_INDENTED = re.compile(rb"(?:[ \t][^\n]*+\n?)*+")
 _BLANK = re.compile(rb"\r{0,2}\n")
 _DASHES = re.compile(rb"^--([^\n]*+)", re.MULTILINE)
 
@@ -34,14 +35,23 @@ def scan_headers(
             if name not in headers and (len(headers) < max_count or name in kept):
                 headers[name] = _unfold(field[2], max_bytes)
             at = field.end()
-        elif (line := _ENVELOPE.match(data, at, end)) and (
-            _HEADER.match(data, line.end(), end) or (at == start and not in_part)
-        ):
-            at = line.end()
+        elif (after := _skip_stray(data, at, end, in_part, at == start)) > at:
+            at = after
         else:
             break
     blank = _BLANK.match(data, at, end)
     return headers, blank.end() if blank else at
+
+
+def _skip_stray(data: bytes, at: int, end: int, in_part: bool, first: bool) -> int:
+    """Pass an mbox "From " line, or indented lines with no header to continue, before a header."""
+    envelope = _ENVELOPE.match(data, at, end)
+    after = envelope.end() if envelope else at
+    indented = None if in_part else _INDENTED.match(data, after, end)
+    following = indented.end() if indented else after
+    if _HEADER.match(data, following, end):
+        return following
+    return after if first and not in_part else at
 
 
 def _unfold(value: bytes, max_bytes: int) -> bytes:

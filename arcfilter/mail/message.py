@@ -36,7 +36,8 @@ def read_message(raw: bytes) -> Message:
         body = raw[start:]
     defects: list[str] = []
     parts = _read_parts(list_leaves(headers, body, defects), defects)
-    subject = _read_subject(headers.get("subject", b""), parts)
+    value = headers.get("subject", b"")
+    subject = _read_subject(value, "" if value.isascii() else _first_charset(parts))
     return Message(headers, subject, parts, sorted(set(defects)) if defects else defects)
 
 
@@ -54,12 +55,11 @@ def _has_cr_line_ends(raw: bytes, headers_end: int) -> bool:
     return b"\r\r" in tail[tail.rfind(b"\n") + 1 :]
 
 
-def _read_subject(value: bytes, parts: list[Part]) -> str:
-    text = decode_header(value, "" if value.isascii() else _likely_charset(parts))
-    return strip_tags(unify(text))[: limits.MAX_SUBJECT_CHARS]
+def _read_subject(value: bytes, charset: str) -> str:
+    return strip_tags(unify(decode_header(value, charset)))[: limits.MAX_SUBJECT_CHARS]
 
 
-def _likely_charset(parts: list[Part]) -> str:
+def _first_charset(parts: list[Part]) -> str:
     """Clients read a raw 8-bit header in the charset of the body."""
     return next((part.charset for part in parts if part.charset), "")
 
@@ -67,26 +67,40 @@ def _likely_charset(parts: list[Part]) -> str:
 def _read_parts(leaves: list[Entity], defects: list[str]) -> list[Part]:
     parts = []
     texts = []
-    named = []
-    html = None
     for leaf in leaves:
         part = Part(leaf.kind, leaf.charset, leaf.encoding)
         parts.append(part)
-        if leaf.filename or leaf.subject:
-            named.append((part, leaf))
         is_text = leaf.kind.startswith(_TEXT)
         if leaf.filename or not is_text:
             part.size = decoded_size(leaf.body, leaf.start, leaf.end, leaf.encoding)
         if is_text and leaf.start < leaf.end:
-            text, is_html = _decode_leaf(leaf, part.charset, defects)
-            if is_html:
-                html = html or _html_reader()
-                text, part.links, part.markup = html.read(text)
-            texts.append((part, text))
+            texts.append((part, leaf))
     _fill_texts(texts, defects)
-    if named:
-        _fill_names(named, parts)
+    if len(leaves) > 1 or leaves[0].filename or leaves[0].subject:
+        _fill_names(parts, leaves)
     return parts
+
+
+def _fill_texts(texts: list[tuple[Part, Entity]], defects: list[str]) -> None:
+    if len(texts) > limits.MAX_TEXT_PARTS:
+        defects.append("part-limit")
+        del texts[limits.MAX_TEXT_PARTS // 2 : -limits.MAX_TEXT_PARTS // 2]
+    html = None
+    between = []
+    for index, (part, leaf) in enumerate(texts):
+        text, is_html = _decode_leaf(leaf, defects)
+        is_favoured = index < _FAVOURED or index >= len(texts) - _FAVOURED
+        if is_html:
+            html = html or _html_reader()
+            text, part.links, part.markup = html.read(text, is_favoured)
+        if is_favoured:
+            part.text = normalise_within(text, limits.MAX_PART_CHARS, defects)
+        else:
+            between.append((part, text))
+    if between:
+        share = _fair_share([len(text) for _, text in between])
+        for part, text in between:
+            part.text = normalise_within(text, share, defects)
 
 
 def _html_reader() -> "HtmlReader":
@@ -96,25 +110,17 @@ def _html_reader() -> "HtmlReader":
     return HtmlReader()
 
 
-def _decode_leaf(leaf: Entity, charset: str, defects: list[str]) -> tuple[bytes, bool]:
+def _decode_leaf(leaf: Entity, defects: list[str]) -> tuple[bytes, bool]:
     """The content in UTF-8, and whether it is HTML."""
     data = decode_body(leaf.body[leaf.start : leaf.end], leaf.encoding, defects)
     is_html = leaf.kind in _HTML or (
         leaf.kind.startswith("multipart/") and data[:200].lstrip().lower().startswith(_HTML_STARTS)
     )
-    data = to_utf8(data, charset, defects, is_html)
+    data = to_utf8(data, leaf.charset, defects, is_html)
     if b"delsp" in leaf.parameters and leaf.parameters[b"delsp"].lower() == b"yes" and not is_html:
         # RFC 3676: the space that ends a flowed line may stand in the middle of a word.
         data = data.replace(b" \r\n", b"").replace(b" \n", b"")
     return data, is_html
-
-
-def _fill_texts(texts: list[tuple[Part, bytes]], defects: list[str]) -> None:
-    between = texts[_FAVOURED:-_FAVOURED]
-    share = _fair_share([len(text) for _, text in between]) if between else 0
-    for index, (part, text) in enumerate(texts):
-        budget = share if _FAVOURED <= index < _FAVOURED + len(between) else limits.MAX_PART_CHARS
-        part.text = normalise_within(text, budget, defects)
 
 
 def _fair_share(sizes: list[int]) -> int:
@@ -125,18 +131,23 @@ def _fair_share(sizes: list[int]) -> int:
         if size > share:
             return min(share, limits.MAX_PART_CHARS)
         room -= size
-    return min(max(sizes), limits.MAX_PART_CHARS)
+    return min(max(sizes) + room // len(sizes), limits.MAX_PART_CHARS)
 
 
-def _fill_names(named: list[tuple[Part, Entity]], parts: list[Part]) -> None:
+def _fill_names(parts: list[Part], leaves: list[Entity]) -> None:
     """Decode file names, and give each nested message its subject as text."""
-    charset = _likely_charset(parts)
-    room = limits.MAX_PART_HEADER_BYTES
-    for part, leaf in named[-limits.MAX_NAMES :]:
+    charset = _first_charset(parts)
+    names_left, room = limits.MAX_NAMES, limits.MAX_NAME_BYTES
+    # Backwards, so that the charset is that of the body which follows each subject.
+    for part, leaf in zip(reversed(parts), reversed(leaves), strict=True):
+        charset = part.charset or charset
+        length = None if room > 0 else limits.SHORT_HEADER_BYTES
         if leaf.filename:
-            name = decode_header(leaf.filename, part.charset or charset)
-            part.filename = " ".join(normalise(name).split())[-limits.MAX_NAME_CHARS :]
+            name = normalise(decode_header(leaf.filename[:length], charset))
+            part.filename = " ".join(name.split())[-limits.MAX_NAME_CHARS :]
         if leaf.subject:
-            subject = leaf.subject if room > 0 else leaf.subject[: limits.SHORT_HEADER_BYTES]
-            room -= len(subject)
-            part.text = normalise(_read_subject(subject, [Part("", charset)]))
+            part.text = normalise(_read_subject(leaf.subject[:length], charset))
+        room -= len(leaf.filename) + len(leaf.subject)
+        names_left -= bool(leaf.filename or leaf.subject)
+        if not names_left:
+            break

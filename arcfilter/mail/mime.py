@@ -5,7 +5,7 @@ part that is still open within it. A multipart that has no parts is read as text
 """
 
 from arcfilter.mail import limits
-from arcfilter.mail.headers import split_part, unix_body
+from arcfilter.mail.headers import resume_headers, split_part, unix_body
 from arcfilter.mail.parameters import parse_header, token
 from arcfilter.mail.scanners import find_delimiter
 from arcfilter.mail.transfer import decode_body, is_base64, is_quoted_printable
@@ -20,38 +20,47 @@ _MESSAGES = frozenset(
         "message/global-headers",
     )
 )
-_NO_PARAMETERS: dict[bytes, bytes] = {}
+_MIME_HEADERS = ("content-type", "content-transfer-encoding", "content-disposition")
 # Most mail has one of a few short values, such as "text/plain; charset=utf-8".
-_parsed: dict[bytes, tuple[str, dict[bytes, bytes]]] = {b"": ("", _NO_PARAMETERS)}
+_parsed: dict[bytes, tuple[str, dict[bytes, bytes], str]] = {}
 _MAX_PARSED, _MAX_PARSED_BYTES = 500, 60
 
 
 class Entity:
     """A part's MIME headers, and where its undecoded content lies in `body`."""
 
-    __slots__ = ("kind", "parameters", "encoding", "filename", "subject", "body", "start", "end")
+    __slots__ = (
+        "kind",
+        "parameters",
+        "charset",
+        "encoding",
+        "filename",
+        "subject",
+        "body",
+        "start",
+        "end",
+    )
 
     def __init__(self, headers: dict[str, bytes], default: str, body: bytes, start: int) -> None:
-        kind, self.parameters = _parse(headers.get("content-type", b""))
+        kind, self.parameters, self.charset = _parse(headers.get("content-type", b""))
         self.kind = kind if "/" in kind else default
-        self.encoding = _parse(headers.get("content-transfer-encoding", b""))[0]
-        disposition = _parse(headers.get("content-disposition", b""))[1]
-        self.filename = disposition.get(b"filename") or self.parameters.get(b"name", b"")
-        self.subject: bytes | None = None  # set for a nested message, whose parts follow it
+        encoding = headers.get("content-transfer-encoding")
+        self.encoding = _parse(encoding)[0] if encoding else ""
+        disposition = headers.get("content-disposition")
+        filename = disposition and _parse(disposition)[1].get(b"filename")
+        self.filename = filename or self.parameters.get(b"name", b"")
+        self.subject = b""  # of a nested message, whose parts follow it
         self.body = body
         self.start = start
         self.end = len(body)
 
-    @property
-    def charset(self) -> str:
-        label = self.parameters.get(b"charset")
-        return token(label) if label else ""
 
-
-def _parse(value: bytes) -> tuple[str, dict[bytes, bytes]]:
+def _parse(value: bytes) -> tuple[str, dict[bytes, bytes], str]:
+    """The leading token, the parameters, which callers must not change, and the charset."""
     parsed = _parsed.get(value)
     if parsed is None:
-        parsed = parse_header(value)
+        name, parameters = parse_header(value)
+        parsed = name, parameters, token(parameters.get(b"charset", b""))
         if len(value) <= _MAX_PARSED_BYTES and b"boundary" not in parsed[1]:
             if len(_parsed) >= _MAX_PARSED:
                 _parsed.clear()
@@ -63,9 +72,23 @@ def list_leaves(headers: dict[str, bytes], body: bytes, defects: list[str]) -> l
     """`body` has LF line ends."""
     root = Entity(headers, "text/plain", body, 0)
     if root.kind not in _MESSAGES and not root.kind.startswith("multipart/"):
-        return [root]
+        return [root] if root.encoding else [root, *_resumed_leaves(headers, body, defects)]
     found = _Findings(defects)
     _Walk(body, found, 0).run(root)
+    return found.leaves
+
+
+def _resumed_leaves(headers: dict[str, bytes], body: bytes, defects: list[str]) -> list[Entity]:
+    """A second reading, beside the first, of a body that starts with the rest of the headers."""
+    resumed, start = resume_headers(body)
+    if not resumed:
+        return []
+    entity = Entity(resumed | headers, "text/plain", body, start)
+    if not (_is_encoded(entity) or entity.kind.startswith("multipart/")):
+        return []
+    defects.append("stray-header-line")
+    found = _Findings(defects)
+    _Walk(body, found, 0).run(entity)
     return found.leaves
 
 
@@ -77,6 +100,7 @@ class _Findings:
         self.defects = defects
         self.parts_left = limits.MAX_PARTS
         self.header_bytes_left = limits.MAX_PART_HEADER_BYTES
+        self.skipped_parts = False
         self.guesses_left = limits.MAX_BOUNDARY_GUESSES
 
 
@@ -111,11 +135,13 @@ class _Walk:
         headers, start = split_part(self.body, at)
         found = self.found
         found.parts_left -= 1
-        for name in ("content-type", "content-transfer-encoding", "content-disposition"):
-            if len(value := headers.get(name, b"")) > limits.SHORT_HEADER_BYTES:
-                found.header_bytes_left -= len(value)
-                if found.header_bytes_left < 0:
-                    headers[name] = value[: limits.SHORT_HEADER_BYTES]
+        if found.parts_left == -1:
+            found.defects.append("part-limit")
+        found.header_bytes_left -= sum(len(headers.get(name, b"")) for name in _MIME_HEADERS)
+        if found.header_bytes_left < 0:
+            kind, encoding = (headers.get(name, b"") for name in _MIME_HEADERS[:2])
+            short = kind[: limits.SHORT_HEADER_BYTES], encoding[: len("quoted-printable")], b""
+            headers.update(zip(_MIME_HEADERS, short, strict=True))
         return Entity(headers, default, self.body, start), headers
 
     def _open_message(self, entity: Entity) -> Entity | None:
@@ -152,8 +178,10 @@ class _Walk:
             return self._next_part(after, level, closes)
         self._pop_to(len(self.stack) - 1)
         self.found.defects.append("no-boundary")
-        if self.found.guesses_left and (guess := _guess_boundary(self.body, entity.start, end)):
-            self.found.guesses_left -= 1
+        self.found.guesses_left -= 1
+        if self.found.guesses_left >= 0 and (
+            guess := _guess_boundary(self.body, entity.start, end)
+        ):
             entity.parameters = {b"boundary": guess}
             return entity
         if _is_encoded(entity) and not self.encoded_depth and boundary:
@@ -178,8 +206,8 @@ class _Walk:
             if not self.stack:
                 return None
             _, at, level, closes = find_delimiter(self.body, at, self.levels)
-        if self.found.parts_left <= 0 and "part-limit" not in self.found.defects[:1]:
-            self.found.defects.insert(0, "part-limit")
+        if self.found.parts_left <= 0 and not self.found.skipped_parts:
+            self.found.skipped_parts = True
             at = self._last_parts(at)
         return self._read_entity(at, self.stack[-1][2])[0]
 

@@ -32,7 +32,7 @@ def unify(text: str) -> str:
     """Like normalise, but keeping the letter case."""
     if text.isascii() and text.isprintable():
         return text
-    return _nfkc(_visible(text.encode("utf-8", "ignore").translate(_SPACED, _CONTROLS)))
+    return _nfkc(_visible(text.encode("utf-8", "ignore")))
 
 
 def normalise_within(data: bytes, budget: int, defects: list[str]) -> str:
@@ -50,24 +50,31 @@ def normalise_within(data: bytes, budget: int, defects: list[str]) -> str:
 
 
 def normalise_utf8(data: bytes) -> str:
-    data = data.translate(_FOLDED, _CONTROLS) if data.isascii() else data
     if data.isascii():
-        return data.decode()
+        return data.translate(_FOLDED, _CONTROLS).decode()
     # Damaged sequences are replaced first, or deleting a control might complete one.
     data = data.decode("utf-8", "replace").encode().translate(_FOLDED, _CONTROLS)
-    text = _visible(data)
+    letters = _non_ascii_letters(data)
+    text = _without_invisible(data.decode(), letters)
     if text.isascii():
         return text
     unified = _nfkc(text)
-    rest = data.translate(None, _ASCII).decode()
+    rest = "".join(letters)
     # Most such text is ASCII, which is folded by now, with a few signs and small letters.
     return text if unified == text and rest.casefold() == rest else unified.casefold()
 
 
 def _visible(data: bytes) -> str:
-    """Decode valid UTF-8 without its invisible characters."""
-    text = data.decode()
-    letters = set(data.translate(None, _ASCII).decode())
+    """Decode valid UTF-8 without its controls and invisible characters."""
+    data = data.translate(_SPACED, _CONTROLS)
+    return _without_invisible(data.decode(), _non_ascii_letters(data))
+
+
+def _non_ascii_letters(data: bytes) -> set[str]:
+    return set(data.translate(None, _ASCII).decode())
+
+
+def _without_invisible(text: str, letters: set[str]) -> str:
     if letters and max(letters) >= _TAGS_START:
         table = {ord(tag): "" for tag in letters if _TAGS_START <= tag < _TAGS_END}
         text = text.translate(table)
@@ -132,6 +139,6 @@ def _character_start(data: bytes, at: int) -> int:
 
 
 def _squeeze(block: bytes) -> str:
-    text = _visible(block.decode("utf-8", "replace").encode().translate(_SPACED, _CONTROLS))
+    text = _visible(block.decode("utf-8", "replace").encode())
     # The dots keep a space at either end, where it parts this block's words from the next one's.
     return " ".join(f".{text}.".split())[1:-1]

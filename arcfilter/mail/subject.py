@@ -13,31 +13,35 @@ A tag is one of these, and goes wherever it stands unless said otherwise:
 
 _VERDICTS = frozenset(
     """
-    spam spamverdacht antispam spammy spamassassin ham junk junkmail bulk uce ube unsure
-    suspect suspected suspicious phish phishing scam fraud spoof spoofed virus infected malware
-    disarmed unchecked unscanned filtered quarantine quarantined blacklisted blocklisted greylisted
-    graymail greymail marketing external extern externe externo esterno ext caution untrusted
-    unverified score pourriel indésirable спам 迷惑メール 垃圾邮件 垃圾郵件 스팸
+    spam spamverdacht antispam spammy junk junkmail uce ube unsure suspect suspected suspicious
+    phish disarmed unchecked unscanned quarantined blacklisted blocklisted greylisted graymail
+    greymail external extern externe externo esterno ext untrusted
+    pourriel indésirable спам 迷惑メール 垃圾邮件 垃圾郵件 스팸
     """.split()  # noqa: SIM905
 )
-# Too ordinary to be a verdict before a colon, as in "Fraud: ten ways to spot it".
-_ONLY_IN_BRACKETS = frozenset(
-    "ham scam fraud spoof virus malware phishing marketing score spamassassin caution".split()  # noqa: SIM905
+# Ordinary words too, as in "Fraud: ten signs" and "[Virus Bulletin]". They make a tag only in
+# brackets or marks, and with no word beside them but a qualifier.
+_WEAK_VERDICTS = frozenset(
+    """
+    ham bulk phishing scam fraud spoof spoofed virus infected malware filtered blocked flagged
+    quarantine marketing caution unverified unwanted unsolicited score
+    """.split()  # noqa: SIM905
 )
+_ANY_VERDICT = _VERDICTS | _WEAK_VERDICTS
 _QUALIFIERS = frozenset(
     """
     possible possibly probable probably likely maybe potential potentially suspected definitely
     high medium med low detected warning alert mail email e message sender is this as marked tagged
-    score level hits points req required
+    level hits points req required
     """.split()  # noqa: SIM905
 )
 _BRACKETS = {"[": "]", "{": "}", "(": ")", "<": ">", "【": "】"}
-_MARKS = "*?+#!=~_-%|"
+_MARKS = "?*+#!=~_-%|"
 _REPLIES = frozenset(("re", "fw", "fwd", "aw", "wg", "sv", "vs", "tr", "rv", "r", "antw", "odp"))
-_TO_SPACES = str.maketrans(dict.fromkeys("【】" + "".join(map(chr, range(33, 65))), " "))
-_TO_SPACES |= str.maketrans(dict.fromkeys("[\\]^_`{|}~", " "))
-_ASCII_LETTERS = bytes(byte | 32 if chr(byte).isalpha() else 32 for byte in range(256))
-_RUNS = bytes(42 if chr(byte) in _MARKS else 32 for byte in range(256))
+_ASCII_LETTERS = bytes(byte | 32 if 96 < byte | 32 < 123 else 32 for byte in range(128))
+_LETTERS = _ASCII_LETTERS + bytes(range(128, 256))
+_MARKS_AS_STARS = bytes.maketrans(_MARKS.encode(), b"?".ljust(len(_MARKS), b"*"))
+_OPENERS_AS_STARS = _MARKS_AS_STARS.translate(bytes.maketrans(b"[{(<", b"****"))
 _MAX_TAG_CHARS = 80
 _MAX_TAG_WORDS = 5
 
@@ -45,33 +49,33 @@ _MAX_TAG_WORDS = 5
 def strip_tags(subject: str) -> str:
     """The subject without tags, and with single spaces."""
     subject = " ".join(subject.split())
-    if _VERDICTS.isdisjoint(_words(subject)) and b"***" not in _encode(subject).translate(_RUNS):
+    # One byte a character, in which a question mark stands for any that is not ASCII.
+    narrow = subject.replace("?", "*").replace("【", "[").encode("ascii", "replace")
+    has_run = b"***" in narrow.translate(_MARKS_AS_STARS, b" ")
+    if not has_run and _ANY_VERDICT.isdisjoint(_words(subject)):
         return subject
+    openers = narrow.translate(_OPENERS_AS_STARS) + b"*"
     kept = []
     at, in_front = 0, True
     while at < len(subject):
         ahead = subject[at : at + _MAX_TAG_CHARS]
-        if length := _tag_length(ahead, in_front, at == 0 or subject[at - 1] == " "):
-            kept.append(" " if subject[at + length : at + length + 1] != ":" else "")
+        if length := _tag_length(ahead, in_front, subject[at - 1] == " "):
+            kept.append(" ")
             # Some filters write "[SPAM]: ".
             length += in_front and subject.startswith(":", at + length)
         else:
             prefix = _prefix_length(ahead) if in_front else 0
-            length, in_front = prefix or _plain_length(ahead), prefix > 0
-            kept.append(ahead[:length])
+            length, in_front = prefix or openers.find(b"*", at + 1) - at, prefix > 0
+            kept.append(subject[at : at + length])
         at += length
     return " ".join("".join(kept).split())
 
 
-def _encode(text: str) -> bytes:
-    return text.encode("utf-8", "ignore")
-
-
 def _words(text: str) -> list[str]:
     """Runs of letters, in lower case."""
-    if text.isascii():
-        return text.encode().translate(_ASCII_LETTERS).decode().split()
-    return text.casefold().translate(_TO_SPACES).split()
+    if not text.isascii():
+        text = text.casefold().replace("【", " ").replace("】", " ")
+    return text.encode("utf-8", "ignore").translate(_LETTERS).decode().split()
 
 
 def _tag_length(text: str, in_front: bool, starts_word: bool) -> int:
@@ -82,7 +86,7 @@ def _tag_length(text: str, in_front: bool, starts_word: bool) -> int:
         return _marked_length(text, in_front) if starts_word or in_front else 0
     label, colon, _ = text.partition(":") if in_front and text[0].isalpha() else ("", "", "")
     words = _words(label)
-    if colon and _is_all_verdict(words) and not _ONLY_IN_BRACKETS.issuperset(words):
+    if colon and _is_all_verdict(words) and not _VERDICTS.isdisjoint(words):
         return len(label) + 1
     return 0
 
@@ -122,11 +126,12 @@ def _marked_length(text: str, in_front: bool) -> int:
 
 
 def _has_verdict(words: list[str]) -> bool:
-    return len(words) <= _MAX_TAG_WORDS and not _VERDICTS.isdisjoint(words)
+    is_short = len(words) <= _MAX_TAG_WORDS
+    return (is_short and not _VERDICTS.isdisjoint(words)) or _is_all_verdict(words)
 
 
 def _is_all_verdict(words: list[str]) -> bool:
-    return _has_verdict(words) and all(word in _VERDICTS or word in _QUALIFIERS for word in words)
+    return not _ANY_VERDICT.isdisjoint(words) and _QUALIFIERS.issuperset(set(words) - _ANY_VERDICT)
 
 
 def _prefix_length(text: str) -> int:
@@ -138,13 +143,3 @@ def _prefix_length(text: str) -> int:
     label, colon, _ = text.partition(":")
     words = _words(label)
     return len(label) + 1 if colon and len(words) == 1 and words[0] in _REPLIES else 0
-
-
-def _plain_length(text: str) -> int:
-    """How far it is to the next place where a tag could start."""
-    if text[0] == " ":
-        return 1
-    for at, letter in enumerate(text[1:], 1):
-        if letter == " " or letter in _BRACKETS:
-            return at
-    return len(text)

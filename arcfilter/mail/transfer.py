@@ -4,13 +4,16 @@ from binascii import Error, a2b_base64, a2b_qp, a2b_uu
 
 from arcfilter.mail.limits import MAX_BASE64_PADDINGS
 
-_UPPER = bytes(range(65, 91))
-_LOWER = _UPPER.lower()
-_ALPHABET = _UPPER + _LOWER + b"0123456789+/="
+_ALPHABET = bytes(range(65, 91)) + bytes(range(97, 123)) + b"0123456789+/="
 _JUNK = bytes(range(256)).translate(None, _ALPHABET)
+# Each byte as a capital, a small letter (8-bit ones too), a digit or a space.
+_SHAPES = (b" " * 48 + b"0" * 10 + b" " * 7 + b"A" * 26 + b" " * 6 + b"a" * 26 + b" " * 5).ljust(
+    256, b"a"
+)
 _UNENCODED = frozenset(("", "7bit", "8bit", "binary"))
 _UUENCODE = frozenset(("x-uuencode", "x-uue", "uuencode", "uue"))
-_FOOTER_BYTES = 4096
+_FOOTER_BYTES, _FOOTER_LINES = 4096, 100
+_UU_LINE_BYTES = 61
 _BLOCK_BYTES = 1 << 16
 
 
@@ -93,14 +96,11 @@ def _decode_base64_body(data: bytes, defects: list[str]) -> bytes:
 
 def _footer_start(data: bytes) -> int:
     """Where the plain text begins that a mailing list or a gateway put after the base64."""
-    if _is_prose(data[:_FOOTER_BYTES]) and not _is_data(data[:_FOOTER_BYTES].split(b"\n")[0]):
-        tail_start = 0  # perhaps it was never encoded at all
-    else:
-        tail_start = max(0, len(data) - _FOOTER_BYTES)
-    if tail_start == 0 and len(data) > _FOOTER_BYTES:
-        return 0 if _is_prose(data) else len(data)
-    start, at, padded = len(data), tail_start, False
-    for line in data[tail_start:].split(b"\n"):
+    at = max(0, len(data) - _FOOTER_BYTES)
+    if at and _is_prose(data[:_FOOTER_BYTES]) and _is_prose(data):
+        return 0  # it was never encoded at all
+    start, padded = len(data), False
+    for line in data[at:].rsplit(b"\n", _FOOTER_LINES):
         bare = line.strip()
         if _is_data(bare):
             start, padded = len(data), bare.endswith(b"=")
@@ -110,37 +110,38 @@ def _footer_start(data: bytes) -> int:
     return start if _is_prose(data[start:]) else len(data)
 
 
-def _case_counts(text: bytes) -> tuple[int, int]:
-    return tuple(len(text) - len(text.translate(None, case)) for case in (_UPPER, _LOWER))  # type: ignore[return-value]
+def _is_jumbled(shape: bytes, letters: int) -> bool:
+    """Base64 switches between capitals, small letters and digits as no language does."""
+    return 7 * sum(map(shape.count, (b"aA", b"a0", b"0a", b"A0", b"0A"))) >= letters
 
 
 def _is_data(line: bytes) -> bool:
-    """Base64 mixes capitals and small letters as no language does."""
-    upper, lower = _case_counts(line)
-    if not line.translate(None, _ALPHABET) and line.endswith(b"="):
-        return upper + lower > 0
-    mixed = upper + lower >= 12 and 2 * upper >= lower > 0
-    return mixed and b"://" not in line and line.count(b" ") * 8 < len(line)
+    shape = line.translate(_SHAPES)
+    letters = len(shape) - shape.count(b" ")
+    if line.endswith(b"=") and not line.translate(None, _ALPHABET):
+        return letters > 0
+    return letters >= 12 and _is_jumbled(shape, letters) and b"://" not in line
 
 
 def _is_prose(text: bytes) -> bool:
-    text = text.strip()
-    upper, lower = _case_counts(text)
-    if not text.translate(None, _ALPHABET + b"\n"):
-        return False
-    set_off = text.startswith((b"--", b"__", b"**", b"==")) and 2 * upper < lower
-    return set_off or (lower > 3 * upper and lower >= 12) or (lower == 0 and upper >= 12)
+    shape = text.translate(_SHAPES)
+    letters = len(shape) - shape.count(b" ")
+    # A blank line or a rule sets a footer off. Without one, it must at least have two words.
+    set_off = text.lstrip(b" \t").startswith((b"\n", b"--", b"__", b"**", b"=="))
+    has_words = b"a a" in shape or b"a A" in shape or b"A A" in shape
+    is_spaced = has_words and b" " in text.strip()
+    return letters >= 6 and (set_off or is_spaced) and not _is_jumbled(shape, letters)
 
 
 def _decode_uuencode(data: bytes) -> bytes:
     decoded = bytearray()
     at = (b"\n" + data).find(b"\nbegin ")
     while at >= 0 and (at := data.find(b"\n", at) + 1):
-        line = data[at : at + 61].partition(b"\n")[0]
+        line = data[at : at + _UU_LINE_BYTES].partition(b"\n")[0]
         try:
-            if line in (b"", b"`", b"end"):
-                break
-            decoded += a2b_uu(line)
+            decoded += a2b_uu(line) if line and line != b"end" else b""
         except Error:
             break
+        if len(line) < _UU_LINE_BYTES:
+            break  # only the last line is short
     return bytes(decoded)

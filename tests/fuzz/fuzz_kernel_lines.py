@@ -1,0 +1,26 @@
+"""The kernel's header splitter and delimiter search give what their twins give."""
+
+import ctypes
+
+from arcfilter.kernel._native import find_delimiter, scan_headers
+from arcfilter.mail import lines_twin
+from tests.support.reading import MIME_WORDS
+
+WORDS = MIME_WORDS
+BOUNDARIES = {b"b": 0, b"b--": 1, b"sep": 2, b"part": 3, b"-": 4}
+
+
+def check(data):
+    # Unlike bytes, this has no NUL after its end, so the sanitizer sees an overrun of one byte.
+    exact = (ctypes.c_char * len(data)).from_buffer_copy(data)
+    size, second_line = len(data), data.find(b"\n") + 1
+    for start, end, in_part, count, length in (
+        (0, size, False, 1000, 1000),
+        (second_line, size, True, 2, 7),
+        (size // 4, size - size // 3, False, 1, 3),
+    ):
+        rest = start, end, in_part, frozenset({"subject"}), count, length
+        assert scan_headers(exact, *rest) == lines_twin.scan_headers(data, *rest)
+    for start in (0, second_line):
+        expected = lines_twin.find_delimiter(data, start, BOUNDARIES)
+        assert find_delimiter(exact, start, BOUNDARIES) == expected
