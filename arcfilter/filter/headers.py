@@ -69,7 +69,7 @@ def symbol(verdict: Verdict) -> str:
 
 def is_forged(name: str, config: Config | None) -> bool:
     """Must an incoming header of this name go? Without a config, every verdict header must."""
-    name = name.strip().lower()
+    name = name.strip(" \t").lower()
     if name.startswith("x-arcfilter"):
         return True
     if config is not None and config.actions.shadow:

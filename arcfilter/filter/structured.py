@@ -47,7 +47,7 @@ def split_tokens(tokens: list[Token], separator: str) -> list[list[Token]]:
 
 
 def _quoted(characters: Iterator[str]) -> Token:
-    text = []
+    text: list[str] = []
     for character in characters:
         if character == '"':
             return WORD, "".join(text)

@@ -7,6 +7,7 @@ The rest of the package is imported where a failure can be caught, since imports
 
 from __future__ import annotations
 
+import gc
 import os
 
 TYPE_CHECKING = False
@@ -29,6 +30,7 @@ _OPTIONS = "--stdin takes --config FILE, --model FILE and --exit-code"
 
 
 def run(arguments: list[str]) -> NoReturn:
+    gc.disable()  # the process is too short-lived to gain from it, and imports set it off
     failures: list[BaseException] = []
     try:
         spam = _copy_message(arguments, failures)
@@ -41,7 +43,7 @@ def run(arguments: list[str]) -> NoReturn:
         for each in failures:
             _complain(f"{_describe(each)} ({outcome})")
     finally:
-        # Nothing is buffered, and tearing the interpreter down would cost a tenth of the run.
+        # Nothing is buffered, and tearing the interpreter down takes time.
         os._exit(status)
 
 

@@ -47,6 +47,7 @@ GENUINE = {
     "inside a folded header": b"A: b\n X-Spam-Flag: YES\n\n",
     "inside a value": b"Subject: X-Spam-Flag: YES\n\n",
     "similar names": b"X-Spammer: a\nX-Spamd-Result: b\nX-Old-Spam-Flag: c\nX-Bogosity-2: d\n\n",
+    "names that only Python would trim": b"X-Spam\x1f: a\nX-Bogosity\xa0: b\n\n",
     "a sentence": b"X-Spam-Flag is set like this: YES\nX-Spam-Flag\n",
 }
 PLACES = {

@@ -5,6 +5,16 @@ from arcfilter.filter.headers import incumbent_verdict, read_own_verdict, verdic
 from arcfilter.filter.rewrite import tag_message
 from tests.support.verdicts import verdict_fields, verdict_of, without_verdicts
 
+SEEDS = [b"From a\n b\nSubject:\n c\nX-Spam : d\r\n\te\nX-Arcfilter: f\n\r\nX-Bogosity: g\n"]
+WORDS = [
+    b"X-Spam",
+    b"X-Spam-Flag:",
+    b"X-Arcfilter",
+    b"Subject:",
+    b"From ",
+    b"\xef\xbb\xbf",
+    b"\r\n",
+]
 PLAIN = Config()
 TAGGING = Config({"headers": {"subject_tag": "[SPAM]"}})
 VERDICT = verdict_of(9)

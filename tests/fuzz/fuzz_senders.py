@@ -8,6 +8,13 @@ from arcfilter.filter.addresses import parse_addresses
 from arcfilter.filter.authentication import is_verified
 from arcfilter.filter.lists import list_rule
 
+SEEDS = [
+    'Team: "a\\"b" <@relay:ann@example.org> (c (d)), é@bücher.example;'.encode(),
+    b"dkim/1=pass (a) header.d=example.org header.i=@example.org; dmarc=pass header.from=a",
+    b"192.0.2.0/24",
+    b"[2001:db8::]/32",
+]
+WORDS = [b"dkim=", b"dmarc=", b"pass", b"header.d=", b"header.from=", b"example.org", b"\nFrom: "]
 SITE = "mx.example.test"
 SENDERS = Senders({"authserv_id": SITE, "allow": ["example.org"], "block": ["example.net"]})
 
