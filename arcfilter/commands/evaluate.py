@@ -129,10 +129,10 @@ def _check_request(args: argparse.Namespace) -> None:
     if args.folds and args.protocol == "time":
         raise UsageError("--protocol time has one split, so --folds does not apply; drop it")
     paths = [path for path in (args.report, args.csv) if path is not None]
-    if args.report == _STDOUT or len(set(map(os.path.abspath, paths))) < len(paths):
+    if args.report == _STDOUT or len(set(map(os.path.realpath, paths))) < len(paths):
         raise UsageError("--report needs a file of its own, such as report.html")
     for path in paths:
-        folder = os.path.dirname(path) or "."
+        folder = os.path.dirname(os.path.realpath(path))
         if not path or (os.path.exists(path) and not os.path.isfile(path)):
             raise ArcfilterError(f"cannot write '{path}': it is not a file; name one")
         if path != _STDOUT and not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
@@ -200,7 +200,8 @@ def _output(args: argparse.Namespace, split: Split, results: Sequence[Result]) -
 
 def _write(path: str, text: str, mode: int) -> None:
     try:
-        write_atomically(path, text.encode(), mode)
+        # Through a link, as a shell would write; the rename would replace the link itself.
+        write_atomically(os.path.realpath(path), text.encode(), mode)
     except OSError as error:
         raise ArcfilterError(
             f"cannot write {path}: {error.strerror}; check permissions and free space"

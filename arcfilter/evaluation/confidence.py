@@ -21,7 +21,7 @@ def weighted_error_interval(counts: Counts, cost: float) -> Interval:
     loss = cost * counts.false_positives + counts.false_negatives
     variance = cost**2 * counts.false_positives + counts.false_negatives
     dearest = max(cost, 1.0)  # the upper end allows for one more of the dearest mistake
-    low = _gamma_quantile(_TAIL, loss, variance) if loss else 0.0
+    low = _gamma_quantile(_TAIL, loss, variance) if variance else 0.0
     high = _gamma_quantile(1 - _TAIL, loss + dearest, variance + dearest**2)
     whole = cost * counts.ham + counts.spam
     return low / whole, min(high / whole, 1.0)

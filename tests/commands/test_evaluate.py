@@ -94,7 +94,8 @@ def test_time_gives_what_train_and_classify_give(index, tmp_path, learner, optio
 
 def test_csv_holds_the_same_figures_as_json_pooled_and_per_fold(index, tmp_path):
     options = "--learner nb --lambda 9 --protocol nightly --folds 4"
-    done = evaluate(index, f"{options} --json --csv out.csv", cwd=tmp_path)
+    (tmp_path / "link.csv").symlink_to("out.csv")
+    done = evaluate(index, f"{options} --json --csv link.csv", cwd=tmp_path)
     (result,) = strict_json(done)["results"]
     text = (tmp_path / "out.csv").read_text()
     assert evaluate(index, f"{options} --csv").stdout.decode() == text

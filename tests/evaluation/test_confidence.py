@@ -16,6 +16,13 @@ def test_seeing_no_false_positive_does_not_promise_none():
     assert tcr_interval(Counts(2000, 500, 0, 0), 999) == (pytest.approx(500 / 3685, 1e-3), math.inf)
 
 
+@pytest.mark.parametrize("cost", [1e-300, 1e9])
+def test_any_lambda_that_the_command_line_takes_has_an_interval(cost):
+    counts = Counts(90, 10, 2, 0)
+    low, high = tcr_interval(counts, cost)
+    assert 0 < low < counts.tcr(cost) < high
+
+
 @pytest.mark.parametrize("cost", [0.5, 1, 9, 999])
 def test_the_tcr_interval_covers_the_truth(cost):
     rng, truth = np.random.default_rng(0), 500 / (cost * 2 + 20)
