@@ -62,6 +62,13 @@ def has_mail_folders(path: str) -> bool:
     return any(os.path.isdir(os.path.join(path, place)) for place in _PLACES)
 
 
+def as_maildir_part(path: str) -> tuple[str, str] | None:
+    """For a path such as ~/Maildir/cur: the Maildir folder, and "cur" or "new"."""
+    folder, place = os.path.split(path.rstrip(os.sep))
+    is_part = place in _PLACES and is_own_folder(folder, place)
+    return (folder, place) if is_part and os.path.isdir(os.path.join(folder, "cur")) else None
+
+
 def is_own_folder(path: str, name: str) -> bool:
     """False for a mail folder that merely has the name "new", "cur" or "tmp"."""
     return name in _OWN_FOLDERS and not os.path.isdir(os.path.join(path, name, "cur"))
@@ -77,10 +84,10 @@ def split_name(name: str) -> tuple[str, str]:
     return (name[: info.start()], info[1]) if info else (name, "")
 
 
-def list_maildir(path: str) -> Iterator[Found]:
+def list_maildir(path: str, places: tuple[str, ...] = _PLACES) -> Iterator[Found]:
     meanings = _FLAGS | _junk_letters(path)
     flags_of: dict[str, Flag] = {}
-    for unique, (file, letters) in _messages(path).items():
+    for unique, (file, letters) in _messages(path, places).items():
         if letters not in flags_of:
             flags_of[letters] = Flag(sum({meanings.get(letter, 0) for letter in letters}))
         named = _NAMED_TIME.match(unique)
@@ -112,10 +119,10 @@ def _junk_letters(path: str) -> dict[str, Flag]:
         raise SourceError(str(cannot_read(keywords, error))) from None
 
 
-def _messages(path: str) -> dict[str, tuple[str, str]]:
+def _messages(path: str, places: tuple[str, ...]) -> dict[str, tuple[str, str]]:
     """Each message's path and flag letters, by the part of its name that never changes."""
     found: dict[str, tuple[str, str]] = {}
-    for place in _PLACES:
+    for place in places:
         folder = os.path.join(path, place)
         if not os.path.lexists(folder):
             continue

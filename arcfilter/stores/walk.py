@@ -11,7 +11,13 @@ from arcfilter.stores.entry import Found, Role
 from arcfilter.stores.folder_names import name_parts
 from arcfilter.stores.loose_files import sort_files
 from arcfilter.stores.mail_file import find_single, list_file
-from arcfilter.stores.maildir import has_mail_folders, is_maildir, is_own_folder, list_maildir
+from arcfilter.stores.maildir import (
+    as_maildir_part,
+    has_mail_folders,
+    is_maildir,
+    is_own_folder,
+    list_maildir,
+)
 from arcfilter.stores.roles import known_role
 
 
@@ -34,6 +40,8 @@ def find_places(path: str, whole_account: bool) -> Iterator[Place]:
     """A Maildir's subfolders are found only for a `whole_account`; other trees are always whole."""
     if not os.path.isdir(path):
         yield Place(path, (), partial(list_file, path))
+    elif not whole_account and (part := as_maildir_part(path)):
+        yield Place(path, (), partial(list_maildir, part[0], part[1:]))
     elif not whole_account and is_maildir(path, list_directory(path)):
         yield Place(path, (), partial(list_maildir, path))
     else:

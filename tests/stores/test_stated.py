@@ -34,6 +34,13 @@ def test_a_maildir_means_that_folder_alone(tmp_path):
     assert fates(ham=tmp_path / ".Trash") == {"trash": "ham"}
 
 
+def test_cur_or_new_alone_is_still_read_with_its_flags(tmp_path):
+    maildir(tmp_path, mail("deleted"), flags="T")
+    write(tmp_path / "new/1.mx", mail("new"))
+    assert fates(ham=f"{tmp_path}/cur/") == {"deleted": "deleted"}
+    assert fates(ham=tmp_path / "new") == {"new": "ham"}
+
+
 def test_a_tree_is_read_whole_but_its_special_folders_are_not_ham(tmp_path):
     write(tmp_path / "a.eml", b"\xef\xbb\xbf" + mail("top").replace(b"\n", b"\r\n"))
     write(tmp_path / "2024/03/b.EMLX", emlx(mail("deep")))
