@@ -41,7 +41,7 @@ def add_ensemble_options(group: argparse._ArgumentGroup) -> None:
     group.add_argument(
         "--max-fp",
         metavar="RATE",
-        type=_budget,
+        type=false_positive_budget,
         help="the share of good mail that may be called spam (default: 0.001)",
     )
     group.add_argument(
@@ -105,7 +105,7 @@ def cost_ratio(text: str) -> float:
     return cost
 
 
-def _budget(text: str) -> float:
+def false_positive_budget(text: str) -> float:
     if not 0 <= (rate := _number(text)) <= MOST_MAX_FP:
         raise argparse.ArgumentTypeError(
             f"{text!r} is not a fraction from 0 to {MOST_MAX_FP}; write 0.001 for 0.1%"

@@ -1,23 +1,134 @@
-"""Version 1 of the mail features."""
+"""Version 1 of the mail features: two channels, single features and pairs of neighbouring tokens.
+
+Only the headers named here count. The sender writes all of them, so nothing that a filter, a
+delivery or a mail client adds can give a label away. docs/accuracy.md shows what each family adds.
+Once released, do not edit: add a version.
+"""
 
 from __future__ import annotations
 
-from arcfilter.features.tokens import hash_name, hash_names
+from arcfilter.features.tokens import (
+    FIELDS,
+    LINKS,
+    PROSE,
+    SHAPES,
+    TOKENS,
+    WORDS,
+    hash_name,
+    hash_pieces,
+    within_limit,
+)
+from arcfilter.mail.encoded_words import decode_header
+from arcfilter.mail.normalise import normalise, unify
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from arcfilter.features.sets import Features
-    from arcfilter.mail.content import Message
+    from arcfilter.features.tokens import Piece
+    from arcfilter.mail.content import Message, Part
 
+_ALL = 1 << 30
+# The first tokens of a text count twice: they are what gets read, and padding goes at the end.
+_OPENING_TOKENS = 50
+_HEADER_BYTES = 300
+_HEADER_TOKENS = 30
+_FRAGMENT_CHARS = 4
+_FRAGMENTS = 100
+_LINK_TOKENS = 400
+_LAYOUT_PARTS = 4
 
-def _names(message: Message) -> tuple[list[str], list[str]]:
-    words = " ".join([message.subject.casefold(), *(part.text for part in message.parts)]).split()
-    return words, [f"{a} {b}" for a, b in zip(words, words[1:], strict=False)]
+_WORDED_HEADERS = (
+    "reply-to",
+    "sender",
+    "organization",
+    "x-mailer",
+    "user-agent",
+    "x-mimeole",
+    "x-priority",
+    "x-msmail-priority",
+    "list-id",
+)
+_NOTED_HEADERS = (*_WORDED_HEADERS, "in-reply-to", "references", "list-unsubscribe", "cc")
 
 
 def extract(message: Message) -> Features:
-    return tuple(map(hash_names, _names(message)))
+    singles, pairs = hash_pieces(pieces(message))
+    return within_limit(singles), within_limit(pairs)
 
 
 def name_features(message: Message) -> list[dict[int, str]]:
-    return [{hash_name(name): name for name in names} for names in _names(message)]
+    from arcfilter.features.tokens_twin import name_pieces
+
+    return [{hash_name(name): name for name in names} for names in name_pieces(pieces(message))]
+
+
+def pieces(message: Message) -> list[Piece]:
+    """All that features are taken from. A piece's prefix names its family."""
+    subject, parts = normalise(message.subject), message.parts
+    found = [
+        (PROSE, "", subject, _ALL),
+        (TOKENS, "subject:", subject, _ALL),
+        (SHAPES, "subject-shape:", message.subject, _ALL),
+        (FIELDS, "layout:", "+".join([part.content_type for part in parts[:_LAYOUT_PARTS]]), 1),
+        (FIELDS, "defect:", " ".join(message.defects), _ALL),
+        *_header_pieces(message.headers),
+    ]
+    for part in parts:
+        found += _part_pieces(part)
+    return found
+
+
+def _header_pieces(headers: dict[str, bytes]) -> list[Piece]:
+    noted = [name for name in _NOTED_HEADERS if name in headers]
+    found = [(FIELDS, "has:", " ".join(noted), _ALL)]
+    for name in noted:
+        if name in _WORDED_HEADERS:
+            found.append((WORDS, name + ":", _text(headers[name]).casefold(), _HEADER_TOKENS))
+    if "content-type" in headers:
+        found.append((SHAPES, "type-shape:", _text(headers["content-type"]), _HEADER_TOKENS))
+    if "from" in headers:
+        # Sendmail quotes a display name after the milter has seen it.
+        author = _text(headers["from"]).replace('"', "")
+        folded = author.casefold()
+        found += (
+            (WORDS, "from:", folded, _HEADER_TOKENS),
+            (SHAPES, "from-shape:", author, _HEADER_TOKENS),
+            (FIELDS, "from-part:", _fragments("_".join(folded.split())), _ALL),
+        )
+    return found
+
+
+def _part_pieces(part: Part) -> list[Piece]:
+    found = [
+        (FIELDS, "mime:", f"{part.content_type} charset={part.charset}", _ALL),
+        (FIELDS, "enc:", f"={part.encoding}", _ALL),
+    ]
+    if text := part.text:
+        found += (
+            (PROSE, "", text, _ALL),
+            (TOKENS, "opening:", text, _OPENING_TOKENS),
+            (LINKS, "link:", text, _LINK_TOKENS),
+        )
+    if part.markup:
+        found += (
+            (FIELDS, "html:", part.markup, _ALL),
+            (LINKS, "link:", part.links, _LINK_TOKENS),
+            (WORDS, "link-word:", part.links, _LINK_TOKENS),
+        )
+    if part.size or part.filename:
+        found += (
+            (WORDS, "file:", part.filename, _HEADER_TOKENS),
+            (SHAPES, "file-shape:", part.filename, _HEADER_TOKENS),
+            (FIELDS, "file-size:", f"{part.content_type}<{1 << part.size.bit_length()}", 1),
+        )
+    return found
+
+
+def _text(value: bytes) -> str:
+    return unify(decode_header(value[:_HEADER_BYTES]))
+
+
+def _fragments(text: str) -> str:
+    """Overlapping runs of characters, which tie together the addresses that a spammer varies."""
+    count = min(len(text) - _FRAGMENT_CHARS + 1, _FRAGMENTS)
+    return " ".join([text[at : at + _FRAGMENT_CHARS] for at in range(count)])

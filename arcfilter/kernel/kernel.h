@@ -13,5 +13,9 @@
 
 extern PyMethodDef lookup_methods[];
 extern PyMethodDef mail_methods[];
+extern PyMethodDef token_methods[];
+
+/* Fills the tokenizer's tables; -1 with an exception set if it cannot. */
+int prepare_tokens(void);
 
 #endif

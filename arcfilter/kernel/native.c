@@ -4,7 +4,8 @@
 
 static int add_functions(PyObject *module)
 {
-    if (PyModule_AddFunctions(module, lookup_methods) < 0)
+    if (prepare_tokens() < 0 || PyModule_AddFunctions(module, token_methods) < 0 ||
+        PyModule_AddFunctions(module, lookup_methods) < 0)
         return -1;
     return PyModule_AddFunctions(module, mail_methods);
 }

@@ -16,7 +16,7 @@ Bools = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
 # Work on this many entries at a time, so that no temporary array grows with the corpus.
-BLOCK_ENTRIES = 1 << 22
+BLOCK_ENTRIES = 1 << 19
 
 
 @dataclass(frozen=True)
