@@ -40,8 +40,15 @@ install_folders() {
 install_config() {
     [ ! -e $config ] || { say "keeping $config"; return; }
     install -D -m 644 "$source/etc/arcfilter.toml" $config
-    has_postfix || sed -i -e 's|^milter = .*|milter = "unix:/run/arcfilter/milter.sock"|' \
-        -e 's|^#spamd = .*|spamd = "unix:/run/arcfilter/spamd.sock"|' $config
+    if has_postfix; then
+        return
+    elif command -v exim4 >/dev/null; then
+        sed -i -e 's|^milter = .*|#milter = ""|' \
+            -e 's|^#spamd = .*|spamd = "unix:/run/arcfilter/spamd.sock"|' $config
+    else
+        sed -i -e 's|^milter = .*|milter = "unix:/run/arcfilter/milter.sock"|' \
+            -e 's|^#socket_mode = .*|socket_mode = "0660"|' $config
+    fi
 }
 
 seed_model() {
@@ -59,7 +66,7 @@ start_units() {
         systemctl enable --quiet --now "$(basename "$timer")"
     done
     systemctl enable --quiet arcfilter.service
-    systemctl restart arcfilter.service || die "the daemon did not start; see journalctl -u arcfilter"
+    systemctl restart arcfilter.service || die "it did not start; see journalctl -u arcfilter"
 }
 
 add_milter() {

@@ -5,6 +5,7 @@ The users, folders, modes and postconf are real. pip and systemctl only record t
 
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -49,12 +50,12 @@ def host():
             arcfilter=ARCFILTER,
             postconf=program("postconf", "postfix"),
         )
-        command = [program("unshare", "util-linux"), "--mount", "--net", "sh", "-ec", script]
+        command = [program("unshare", "util-linux"), "--mount", "sh", "-ec", script]
         with running(command, stdout=subprocess.PIPE) as holder, holder.stdout:
             assert holder.stdout.readline() == b"ready\n"
 
             def run(line):
-                enter = ["nsenter", "--target", str(holder.pid), "--mount", "--net"]
+                enter = ["nsenter", "--target", str(holder.pid), "--mount"]
                 line = f"PATH=/opt/arcfilter/bin:/usr/sbin:/usr/bin:/sbin:/bin; {line}"
                 done = subprocess.run([*enter, "sh", "-ec", line], capture_output=True, text=True)
                 assert done.returncode == 0, done.stderr
@@ -113,3 +114,18 @@ def test_milter_is_not_called_twice_when_the_lists_refer_the_other_way(host):
     host("postconf -e 'smtpd_milters = $non_smtpd_milters'")
     install(host)
     assert host("postconf -xh smtpd_milters non_smtpd_milters").splitlines() == [OURS, OURS]
+
+
+@pytest.mark.parametrize(
+    ("exim", "serve"),
+    [
+        (True, {"spamd": "unix:/run/arcfilter/spamd.sock"}),
+        (False, {"milter": "unix:/run/arcfilter/milter.sock", "socket_mode": "0660"}),
+    ],
+)
+def test_without_postfix_it_sets_up_the_socket_of_the_other_snippets(host, exim, serve):
+    host("cd /opt/arcfilter/bin; rm postconf; ln -s /bin/true " + ("exim4" if exim else "other"))
+    host("mkdir /run/sbin; cp -P $(which runuser) /run/sbin; mount --bind /run/sbin /usr/sbin")
+    install(host)
+    assert tomllib.loads(host("cat /etc/arcfilter/arcfilter.toml"))["serve"] == serve
+    host("test ! -e /var/spool/postfix/arcfilter")
