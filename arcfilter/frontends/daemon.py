@@ -54,6 +54,7 @@ class Options:
 
 class Daemon:
     def __init__(self, options: Options, config: Config) -> None:
+        keep_heap_small()  # before the first thread
         self._options = options
         self._bound_with = config.serve
         self._events: queue.SimpleQueue[str] = queue.SimpleQueue()
@@ -62,7 +63,6 @@ class Daemon:
 
     def run(self) -> int:
         """Returns the exit status, with threads still running. Raises ArcfilterError at start."""
-        keep_heap_small()
         for number, event in _SIGNALS.items():
             signal.signal(number, self._poster(event))
         with contextlib.ExitStack() as claims:

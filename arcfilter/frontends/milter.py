@@ -24,7 +24,10 @@ _UNWANTED_STEPS = milter.P_NOHELO | milter.P_NODATA | milter.P_NOUNKNOWN | milte
 _NO_REPLIES = (
     milter.P_NR_CONN | milter.P_NR_MAIL | milter.P_NR_RCPT | milter.P_NR_HDR | milter.P_NR_BODY
 )
-_ENDINGS = {"quarantine": milter.DISCARD, "reject": milter.REJECT}
+_SILENT: int = milter.NOREPLY
+_GO_ON: int = milter.CONTINUE
+_ACCEPT: int = milter.ACCEPT
+_ENDINGS: dict[str, int] = {"quarantine": milter.DISCARD, "reject": milter.REJECT}
 _FIRST_DESCRIPTORS = 256  # libmilter's socket is among the first that the process opens
 
 
@@ -64,14 +67,14 @@ def _register(service: Service) -> None:
         connection.steps = offer[1] & (_UNWANTED_STEPS | _NO_REPLIES | milter.P_HDR_LEADSPC)
         connection.keeps_spaces = bool(connection.steps & milter.P_HDR_LEADSPC)
         offer[:] = offer[0] & _ACTIONS, connection.steps, 0, 0
-        return int(milter.CONTINUE)
+        return _GO_ON
 
     milter.set_exception_policy(milter.CONTINUE)
     milter.set_flags(_ACTIONS)
     milter.set_connect_callback(_step(Session.connect, milter.P_NR_CONN))
     milter.set_envfrom_callback(_step(Session.begin, milter.P_NR_MAIL))
     milter.set_envrcpt_callback(_step(Session.recipient, milter.P_NR_RCPT))
-    milter.set_header_callback(_step(Session.header, milter.P_NR_HDR))
+    milter.set_header_callback(_header)
     milter.set_body_callback(_step(Session.body, milter.P_NR_BODY))
     milter.set_eom_callback(_end_of_message)
     milter.set_abort_callback(_abandon)
@@ -80,27 +83,34 @@ def _register(service: Service) -> None:
 
 
 def _step(method: Callable[..., None], no_reply: int) -> Callable[..., int]:
-    silent: int = milter.NOREPLY
-    go_on: int = milter.CONTINUE
-
     def callback(context: Any, *arguments: object) -> int:
         connection = context.getpriv()
         try:
             method(connection, context, *arguments)
         except Exception as error:
             connection.fail(error)
-        return silent if connection.steps & no_reply else go_on
+        return _SILENT if connection.steps & no_reply else _GO_ON
 
     return callback
+
+
+def _header(context: Any, name: str, value: bytes) -> int:
+    """As _step would make it, less two calls: four callbacks in five are this one."""
+    connection = context.getpriv()
+    try:
+        connection.message.add_header(name, value if connection.keeps_spaces else b" " + value)
+    except Exception as error:
+        connection.fail(error)
+    return _SILENT if connection.steps & milter.P_NR_HDR else _GO_ON
 
 
 def _end_of_message(context: Any) -> int:
     connection = context.getpriv()
     try:
-        return int(_ENDINGS.get(connection.finish(context), milter.ACCEPT))
+        return _ENDINGS.get(connection.finish(context), _ACCEPT)
     except Exception as error:
         connection.fail(error)
-        return int(milter.ACCEPT)
+        return _ACCEPT
     finally:
         connection.abandon()
 
@@ -108,7 +118,7 @@ def _end_of_message(context: Any) -> int:
 def _abandon(context: Any) -> int:
     if connection := context.getpriv():
         connection.abandon()
-    return int(milter.CONTINUE)
+    return _GO_ON
 
 
 def _send_without_delay(port: int) -> None:

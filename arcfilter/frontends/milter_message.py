@@ -5,8 +5,11 @@ kept, but forged headers are counted to the end. Does no I/O.
 """
 
 from arcfilter.config.schema import Config
-from arcfilter.filter.headers import is_forged
+from arcfilter.filter.headers import VERDICT_PREFIXES, is_forged
 from arcfilter.filter.verdict import Envelope
+
+_NOTED = (*VERDICT_PREFIXES, b"subject")
+_PREFIX_BYTES = max(map(len, _NOTED))
 
 
 class MilterMessage:
@@ -27,13 +30,11 @@ class MilterMessage:
 
     def add_header(self, name: str, value: bytes) -> None:
         """`value` is all that follows the colon."""
-        lower = name.lower()
-        if is_forged(lower, self.config):
-            self.forged[lower] = self.forged.get(lower, 0) + 1
-        elif lower == "subject" and self.subject is None:
-            self.subject = value
+        line = b"%s:%s\n" % (name.encode(), value)
+        if line[:_PREFIX_BYTES].lower().startswith(_NOTED):
+            self._note(name.lower(), value)
         if len(self._text) <= self._limit:
-            self._text += b"%s:%s\n" % (name.encode(), value.replace(b"\r\n", b"\n"))
+            self._text += line
 
     def add_body(self, chunk: bytes) -> None:
         self._end_headers()
@@ -50,8 +51,17 @@ class MilterMessage:
             self.whole = False
             del self._text[self._limit :]
         raw = bytes(self._text)
-        self._text.clear()
+        self.clear()
         return raw
+
+    def clear(self) -> None:
+        self._text.clear()
+
+    def _note(self, name: str, value: bytes) -> None:
+        if is_forged(name, self.config):
+            self.forged[name] = self.forged.get(name, 0) + 1
+        elif name == "subject" and self.subject is None:
+            self.subject = value
 
     def _end_headers(self) -> None:
         if not self._in_body:

@@ -55,15 +55,12 @@ class Session:
     def recipient(self, _: Context, address: bytes, *parameters: bytes) -> None:
         self.message.add_recipient(address)
 
-    def header(self, _: Context, name: str, value: bytes) -> None:
-        self.message.add_header(name, value if self.keeps_spaces else b" " + value)
-
     def body(self, _: Context, chunk: bytes) -> None:
         self.message.add_body(chunk)
 
     def abandon(self) -> None:
-        """The message has ended, in whatever way."""
-        self.message = MilterMessage(self._service.config, Envelope(client_address="unknown"))
+        """The message has ended, in whatever way. The session may now idle for minutes."""
+        self.message.clear()
         self._service.in_flight.end(self)
 
     def fail(self, cause: BaseException) -> None:
@@ -136,7 +133,7 @@ def _new_subject(message: MilterMessage, verdict: Verdict) -> str:
     """Empty if the subject stays, as it must when it cannot be written back as it came."""
     if message.subject is None:
         return ""
-    tagged = tagged_subject(message.subject.replace(b"\r\n", b"\n"), verdict, message.config)
+    tagged = tagged_subject(message.subject, verdict, message.config)
     try:
         return (tagged or b"").decode()
     except UnicodeDecodeError:  # pymilter can send only UTF-8

@@ -9,7 +9,7 @@ from arcfilter.filter.verdict import Verdict
 from arcfilter.frontends.milter_message import MilterMessage
 from arcfilter.state.quarantine import Quarantine
 
-# Apart from the scanners, so that a disk that hangs stops no message from being scored.
+# Apart from the thread that scores, so that a disk that hangs stops no message from being scored.
 _writers = ThreadPoolExecutor(8)
 
 

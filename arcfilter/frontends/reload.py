@@ -12,7 +12,9 @@ from collections.abc import Callable
 from watchdog import events
 from watchdog.observers import Observer
 
+from arcfilter.config.schema import Config
 from arcfilter.errors import ModelError
+from arcfilter.filter.pipeline import judge
 from arcfilter.frontends.log import log
 from arcfilter.frontends.metrics import Metrics
 from arcfilter.model.model import Model
@@ -21,6 +23,7 @@ from arcfilter.model_file import STARTER_PATH, load_model
 POLL_SECONDS = 1.0
 # Longer than a tick of the file system's clock, so that no later write can keep the same status.
 _SETTLE_SECONDS = 0.03
+_TRIAL_MESSAGE = b"Subject: trial\nContent-Type: text/html\n\n<p>Does it score?\n"
 # Not the events of merely reading the file, or each reload would cause the next.
 _CHANGES: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
@@ -44,6 +47,8 @@ class LiveModel:
         self._status = _status(path)
         try:
             model = load_model(path)
+            # Proves that it scores, and spares the first message the imports that this takes.
+            judge(_TRIAL_MESSAGE, model, Config())
         except ModelError as error:
             self._refuse(str(error))
         except Exception as error:  # not even a bug or a lack of memory may cost the old model

@@ -5,7 +5,6 @@ Scan without a verdict, so that the message can be delivered.
 """
 
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from arcfilter.config.load import state_dir
@@ -20,11 +19,8 @@ from arcfilter.frontends.in_flight import InFlight
 from arcfilter.frontends.log import log
 from arcfilter.frontends.metrics import Metrics
 from arcfilter.frontends.reload import LiveModel
+from arcfilter.frontends.worker import Worker
 from arcfilter.state.release_pass import redeem
-
-# Threads share one core's worth of Python. This many only keeps a few slow messages from
-# holding up the quick ones.
-_SCAN_THREADS = 8
 
 
 @dataclass(slots=True)
@@ -43,8 +39,7 @@ class Service:
         self.live = LiveModel(metrics)
         self.in_flight = InFlight()
         self._given_state_dir = given_state_dir
-        # A thread cannot be interrupted, but it can be left behind.
-        self._scanners = ThreadPoolExecutor(_SCAN_THREADS)
+        self._worker: Worker[Scan] = Worker()
 
     def state_dir(self) -> str:
         return state_dir(self.config, self._given_state_dir)
@@ -53,11 +48,7 @@ class Service:
         """`name` is what the log calls the message."""
         seconds = config.serve.scan_seconds
         try:
-            work = self._scanners.submit(self._scan, raw, config, envelope)
-            try:
-                return work.result(seconds)
-            finally:
-                work.cancel()
+            return self._worker.call(lambda: self._scan(raw, config, envelope), seconds)
         except TimeoutError:
             self.fail(name, "timeout", f"no verdict in {seconds:g} s; see serve.scan_seconds")
             return Scan(None, "timeout")

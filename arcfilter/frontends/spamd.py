@@ -46,7 +46,6 @@ class Spamd:
             connection.send(error_reply(error), socket.MSG_DONTWAIT)
 
     def answer(self, connection: socket.socket) -> None:
-        self._service.in_flight.begin(connection)
         try:
             self._converse(connection, self._service.config)
         except OSError as error:
@@ -59,9 +58,14 @@ class Spamd:
     def _converse(self, connection: socket.socket, config: Config) -> None:
         seconds = config.serve.spamd_seconds
         deadline = time.monotonic() + seconds
+
+        def receive() -> bytes:
+            data = _receive(connection, deadline)
+            self._service.in_flight.begin(connection)  # a silent client does not delay a stop
+            return data
+
         try:
-            limit = config.serve.max_message_mb << 20
-            request = read_request(lambda: _receive(connection, deadline), limit)
+            request = read_request(receive, config.serve.max_message_mb << 20)
             reply = self._reply(request, config) if request else b""
         except RequestError as error:
             self._service.fail(_NAME, "spamd", str(error))

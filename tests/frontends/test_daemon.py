@@ -30,7 +30,11 @@ def without(*modules):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_an_idle_connection_does_not_delay_a_stop(model_path, number):
-    with daemon(model_path) as served, MilterClient(served.milter) as client:
+    with (
+        daemon(model_path, spamd=True) as served,
+        connect(served.spamd),
+        MilterClient(served.milter) as client,
+    ):
         client.send(ham())
         served.process.send_signal(number)
         assert served.process.wait(PATIENCE) == 0

@@ -1,6 +1,7 @@
 """Any bytes are a spamd request or a one-line error, the same however they arrive."""
 
 import re
+import zlib
 
 from arcfilter.config.schema import Config
 from arcfilter.frontends.spamd_reply import error_reply, verdict_reply
@@ -8,6 +9,12 @@ from arcfilter.frontends.spamd_request import RequestError, read_request
 
 LIMIT = 600
 CONFIG = Config()
+SEEDS = [
+    b"CHECK SPAMC/1.5\r\nUser: ann\r\nContent-length: 12\r\n\r\nSubject: a\n\n",
+    b"\r\nX-Spam-Flag: YES\r\n\r\nbody\n",
+    zlib.compress(b"Subject: a\n\n" + b"b" * 500)[2:],
+]
+WORDS = [b"\r\n", b"Content-length: ", b"Compress: zlib", b" SPAMC/1.0", b"SYMBOLS", b"PING"]
 # The fuzzer cannot see into a regular expression, so it is led past the first line.
 STARTS = (
     b"",
