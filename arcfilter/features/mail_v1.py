@@ -1,4 +1,4 @@
-"""Version 1 of the mail features: two channels, single features and pairs of neighbouring tokens.
+"""Version 1 of the mail features: single features, pairs of tokens, and fragments of the opening.
 
 Only the headers named here count. The sender writes all of them, so nothing that a filter, a
 delivery or a mail client adds can give a label away. docs/accuracy.md shows what each family adds.
@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from arcfilter.features.tokens import (
     FIELDS,
+    FRAGMENTS,
     LINKS,
     PROSE,
     SHAPES,
@@ -32,34 +33,26 @@ _ALL = 1 << 30
 _OPENING_TOKENS = 50
 _HEADER_BYTES = 300
 _HEADER_TOKENS = 30
-_FRAGMENT_CHARS = 4
-_FRAGMENTS = 100
+_OPENING_FRAGMENTS = 300
+_OPENING_CHARS = 4000  # enough for those, even with much white space
+_FROM_FRAGMENTS = 100
 _LINK_TOKENS = 400
 _LAYOUT_PARTS = 4
 
-_WORDED_HEADERS = (
-    "reply-to",
-    "sender",
-    "organization",
-    "x-mailer",
-    "user-agent",
-    "x-mimeole",
-    "x-priority",
-    "x-msmail-priority",
-    "list-id",
-)
-_NOTED_HEADERS = (*_WORDED_HEADERS, "in-reply-to", "references", "list-unsubscribe", "cc")
+_WORDED_HEADERS = ("reply-to", "organization", "x-mailer", "user-agent", "x-mimeole")
+_NOTED_HEADERS = (*_WORDED_HEADERS, "in-reply-to", "references", "list-id", "list-unsubscribe")
 
 
 def extract(message: Message) -> Features:
     singles, pairs = hash_pieces(pieces(message))
-    return within_limit(singles), within_limit(pairs)
+    return within_limit(singles), within_limit(pairs), hash_pieces(_opening(message))[0]
 
 
 def name_features(message: Message) -> list[dict[int, str]]:
     from arcfilter.features.tokens_twin import name_pieces
 
-    return [{hash_name(name): name for name in names} for names in name_pieces(pieces(message))]
+    channels = (*name_pieces(pieces(message)), name_pieces(_opening(message))[0])
+    return [{hash_name(name): name for name in names} for names in channels]
 
 
 def pieces(message: Message) -> list[Piece]:
@@ -70,12 +63,20 @@ def pieces(message: Message) -> list[Piece]:
         (TOKENS, "subject:", subject, _ALL),
         (SHAPES, "subject-shape:", message.subject, _ALL),
         (FIELDS, "layout:", "+".join([part.content_type for part in parts[:_LAYOUT_PARTS]]), 1),
-        (FIELDS, "defect:", " ".join(message.defects), _ALL),
         *_header_pieces(message.headers),
     ]
     for part in parts:
         found += _part_pieces(part)
     return found
+
+
+def _opening(message: Message) -> list[Piece]:
+    """Fragments see through misspelling and inflection, which matters most with little mail."""
+    text = normalise(message.subject)
+    for part in message.parts:
+        if len(text) < _OPENING_CHARS:
+            text = f"{text} {part.text[:_OPENING_CHARS]}"
+    return [(FRAGMENTS, "fragment:", text, _OPENING_FRAGMENTS)]
 
 
 def _header_pieces(headers: dict[str, bytes]) -> list[Piece]:
@@ -93,7 +94,7 @@ def _header_pieces(headers: dict[str, bytes]) -> list[Piece]:
         found += (
             (WORDS, "from:", folded, _HEADER_TOKENS),
             (SHAPES, "from-shape:", author, _HEADER_TOKENS),
-            (FIELDS, "from-part:", _fragments("_".join(folded.split())), _ALL),
+            (FRAGMENTS, "from-part:", folded, _FROM_FRAGMENTS),
         )
     return found
 
@@ -101,7 +102,6 @@ def _header_pieces(headers: dict[str, bytes]) -> list[Piece]:
 def _part_pieces(part: Part) -> list[Piece]:
     found = [
         (FIELDS, "mime:", f"{part.content_type} charset={part.charset}", _ALL),
-        (FIELDS, "enc:", f"={part.encoding}", _ALL),
     ]
     if text := part.text:
         found += (
@@ -113,7 +113,6 @@ def _part_pieces(part: Part) -> list[Piece]:
         found += (
             (FIELDS, "html:", part.markup, _ALL),
             (LINKS, "link:", part.links, _LINK_TOKENS),
-            (WORDS, "link-word:", part.links, _LINK_TOKENS),
         )
     if part.size or part.filename:
         found += (
@@ -126,9 +125,3 @@ def _part_pieces(part: Part) -> list[Piece]:
 
 def _text(value: bytes) -> str:
     return unify(decode_header(value[:_HEADER_BYTES]))
-
-
-def _fragments(text: str) -> str:
-    """Overlapping runs of characters, which tie together the addresses that a spammer varies."""
-    count = min(len(text) - _FRAGMENT_CHARS + 1, _FRAGMENTS)
-    return " ".join([text[at : at + _FRAGMENT_CHARS] for at in range(count)])

@@ -24,12 +24,14 @@ if TYPE_CHECKING:
 
 # Channel 0 holds the single words and all that is like them; learners from the papers use it alone.
 WORDS = 0
+PAIRS = 1
+OPENING = 2
 
 MAIL = ("mail", 1)
 PAPER = ("paper", 1)
 CURRENT = {"mail": MAIL, "paper": PAPER}
 _MODULES = {MAIL: "arcfilter.features.mail_v1", PAPER: "arcfilter.features.paper_v1"}
-_CHANNELS = {MAIL: 2, PAPER: 1}
+_CHANNELS = {MAIL: 3, PAPER: 1}
 
 
 def channel_count(feature_set: tuple[str, int]) -> int:

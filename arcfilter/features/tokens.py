@@ -23,6 +23,7 @@ WORDS = 2  # runs of letters and digits
 TOKENS = 3  # words, and runs of punctuation
 PROSE = 4  # tokens, and also each pair of neighbours
 LINKS = 5  # of each web address: its host, the host's shape, its domain and its ending
+FRAGMENTS = 6  # every run of five characters, with any white space as one space
 
 # Distinct features of one channel. A long newsletter has a tenth of this.
 MAX_FEATURES = 100_000

@@ -20,6 +20,7 @@ MAX_WORD_CHARS = 30
 MAX_MARK_CHARS = 3
 MAX_SHAPE_CHARS = 24
 MAX_HOST_CHARS = 100
+FRAGMENT_CHARS = 5
 
 _SPACE = r"\x00-\x20\x7f"
 # Punctuation and symbols, emoji included.
@@ -77,6 +78,11 @@ def _links(text: str) -> list[str]:
     return found
 
 
+def _fragments(text: str) -> list[str]:
+    line = " ".join(_FIELDS.findall(text))
+    return [line[at : at + FRAGMENT_CHARS] for at in range(len(line) - FRAGMENT_CHARS + 1)]
+
+
 _CUTTERS: dict[int, Callable[[str], list[str]]] = {
     tokens.FIELDS: _FIELDS.findall,
     tokens.SHAPES: lambda text: [_shape(field) for field in _FIELDS.findall(text)],
@@ -84,4 +90,5 @@ _CUTTERS: dict[int, Callable[[str], list[str]]] = {
     tokens.TOKENS: _tokens,
     tokens.PROSE: _tokens,
     tokens.LINKS: _links,
+    tokens.FRAGMENTS: _fragments,
 }

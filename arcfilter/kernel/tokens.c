@@ -5,13 +5,14 @@
 
 #include "kernel.h"
 
-enum kind { FIELDS, SHAPES, WORDS, TOKENS, PROSE, LINKS };
+enum kind { FIELDS, SHAPES, WORDS, TOKENS, PROSE, LINKS, FRAGMENTS };
 enum class { SPACE, LETTER, MARK, UNSPACED };
 
 #define MAX_WORD_CHARS 30
 #define MAX_MARK_CHARS 3
 #define MAX_SHAPE_CHARS 24
 #define MAX_HOST_CHARS 100
+#define FRAGMENT_CHARS 5
 
 typedef const unsigned char *Cursor;
 
@@ -213,11 +214,16 @@ static void emit_shape(Reader *reader, const char *tag, Cursor at, Cursor end)
     emit(reader, tag, shape, shape + size);
 }
 
+static inline int is_space(unsigned char c)
+{
+    return c <= ' ' || c == 127;
+}
+
 static void read_fields(Reader *reader, Cursor at, Cursor end, int as_shapes)
 {
     while (at < end) {
         Cursor start = at;
-        while (*at > ' ' && *at != 127)
+        while (!is_space(*at))
             at++;
         if (at == start)
             at++;
@@ -270,6 +276,27 @@ static void read_links(Reader *reader, Cursor at, Cursor end)
     }
 }
 
+static void read_fragments(Reader *reader, Cursor at, Cursor end)
+{
+    while (at < end && is_space(*at))
+        at++;
+    while (end > at && is_space(end[-1]))
+        end--;
+    uint32_t open[FRAGMENT_CHARS] = {0}; /* the fragments under way, the oldest last */
+    for (Py_ssize_t chars = 1; at < end && reader->taken < reader->most; chars++) {
+        Cursor letter = is_space(*at) ? (Cursor) " " : at;
+        for (int age = FRAGMENT_CHARS - 1; age >= 0; age--)
+            open[age] = crc_bytes(age ? open[age - 1] : reader->prefix, letter, width(letter));
+        if (chars >= FRAGMENT_CHARS) {
+            append(reader->singles, open[FRAGMENT_CHARS - 1]);
+            reader->taken++;
+        }
+        do
+            at += width(at);
+        while (*letter == ' ' && is_space(*at));
+    }
+}
+
 static void read_piece(const Piece *piece, Hashes *singles, Hashes *pairs)
 {
     uint32_t prefix = crc_bytes(0xFFFFFFFF, piece->prefix, piece->prefix_size);
@@ -279,6 +306,8 @@ static void read_piece(const Piece *piece, Hashes *singles, Hashes *pairs)
         read_fields(&reader, start, end, piece->kind == SHAPES);
     else if (piece->kind == LINKS)
         read_links(&reader, start, end);
+    else if (piece->kind == FRAGMENTS)
+        read_fragments(&reader, start, end);
     else
         read_tokens(&reader, start, end, piece->kind != WORDS);
 }
@@ -292,7 +321,7 @@ static int unpack_piece(PyObject *item, Piece *piece)
     }
     if (!PyArg_ParseTuple(item, "iUUn", &piece->kind, &prefix, &text, &piece->most))
         return 0;
-    if (piece->kind < FIELDS || piece->kind > LINKS || piece->most < 0) {
+    if (piece->kind < FIELDS || piece->kind > FRAGMENTS || piece->most < 0) {
         PyErr_SetString(PyExc_ValueError, "a piece needs a known kind and a limit from 0 up");
         return 0;
     }

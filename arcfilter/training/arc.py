@@ -1,24 +1,37 @@
-"""The default learner."""
+"""The default learner: a boosted naive Bayes ensemble, and counted members that steady it.
 
-import numpy as np
+The members' log odds are added, each times its vote. docs/accuracy.md has the experiments behind
+the constants here, in arc_boosted.py and in arc_counted.py.
+"""
 
+from arcfilter.features.sets import OPENING, PAIRS
 from arcfilter.model.ensemble import Ensemble
-from arcfilter.training.dataset import Dataset
+from arcfilter.model.members import Member
+from arcfilter.training.arc_boosted import boost
+from arcfilter.training.arc_counted import count
+from arcfilter.training.dataset import Bools, Dataset
 from arcfilter.training.settings import Settings
-from arcfilter.training.tables import linear_member
+
+DEFAULT_ROUNDS = 30
+# Six bytes each, so no model passes 4.2 MB, however much mail it learns.
+DEFAULT_TABLE_SIZE = 700_000
+_BOOSTED_SHARE = 0.2
+# Name, channel, vote, share of the table. A counted member gives a mean, hence the larger votes.
+_COUNTED = (
+    ("counted word pairs", PAIRS, 5.0, 0.6),
+    ("counted opening fragments", OPENING, 2.0, 0.2),
+)
 
 
-def fit(dataset: Dataset, settings: Settings) -> Ensemble:
-    members = []
-    for channel, rows in enumerate(dataset.channels):
-        spam, ham = rows.count_columns(dataset.spam), rows.count_columns(~dataset.spam)
-        seen = np.flatnonzero(spam + ham)
-        count = (spam + ham)[seen]
-        rate = spam[seen] / max(dataset.spam.sum(), 1)
-        share = rate / (rate + ham[seen] / max((~dataset.spam).sum(), 1))
-        lean = (0.15 + count * share) / (0.3 + count)
-        weights = np.log(lean / (1 - lean))
-        members.append(
-            linear_member("counted", channel, rows.keys[seen], weights, 0, "known_features", 10)
-        )
-    return Ensemble(members, [1.0] * len(members), "product")
+def fit(dataset: Dataset, settings: Settings, chosen: Bools | None = None) -> Ensemble:
+    """Learn from the chosen rows, or all. Choosing spares a large dataset the copy."""
+    spam, channels = dataset.spam, dataset.channels
+    trust = dataset.weight if chosen is None else dataset.weight * chosen
+    size, rounds = settings.table_size or DEFAULT_TABLE_SIZE, settings.members or DEFAULT_ROUNDS
+    members: list[Member] = [boost(channels[0], spam, trust, rounds, int(_BOOSTED_SHARE * size))]
+    votes = [1.0]
+    for name, channel, vote, share in _COUNTED:
+        if channel < len(channels):  # the paper's features have only words
+            members.append(count(name, channel, channels[channel], spam, trust, int(share * size)))
+            votes.append(vote)
+    return Ensemble(members, votes, "product")

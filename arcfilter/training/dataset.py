@@ -34,9 +34,9 @@ class Rows:
     def lengths(self) -> NDArray[np.int64]:
         return np.diff(self.offsets)
 
-    def blocks(self) -> Iterator[tuple[slice, "Rows"]]:
-        """Runs of whole rows, as views."""
-        marks = np.arange(BLOCK_ENTRIES, self.offsets[-1], BLOCK_ENTRIES)
+    def blocks(self, entries: int = BLOCK_ENTRIES) -> Iterator[tuple[slice, "Rows"]]:
+        """Runs of whole rows with about that many entries, as views."""
+        marks = np.arange(entries, self.offsets[-1], entries)
         cuts = sorted({0, len(self), *np.searchsorted(self.offsets, marks).tolist()})
         for start, stop in pairwise(cuts):
             offsets = self.offsets[start : stop + 1]
@@ -49,33 +49,38 @@ class Rows:
         offsets = np.concatenate([[0], np.cumsum(stops - starts)])
         return Rows(self.keys, offsets, np.concatenate([self.columns[:0], *pieces]))
 
-    def count_columns(self, chosen: Bools) -> NDArray[np.int64]:
-        """For each column, how many of the chosen rows have it."""
-        counts = np.zeros(len(self.keys), np.int64)
+    def restrict(self, chosen: Bools, columns: Indices) -> "Rows":
+        """The chosen rows with only the given columns, which must be in order."""
+        place = np.full(len(self.keys), -1, np.int32)
+        place[columns] = np.arange(len(columns))
+        pieces, lengths = [], [np.zeros(1, np.int64)]
         for span, block in self.blocks():
-            entries = block.columns[np.repeat(chosen[span], block.lengths)]
-            counts += np.bincount(entries, minlength=len(counts))
-        return counts
+            places = place.take(block.columns[np.repeat(chosen[span], block.lengths)])
+            kept = np.flatnonzero(places >= 0)
+            ends = np.searchsorted(kept, np.cumsum(block.lengths[chosen[span]]))
+            pieces.append(places.take(kept))
+            lengths.append(np.diff(ends, prepend=0))
+        offsets = np.cumsum(np.concatenate(lengths))
+        return Rows(self.keys[columns], offsets, np.concatenate([place[:0], *pieces]))
+
+    def weigh_columns(self, weight: Floats) -> NDArray[np.float32]:
+        """For each column, the total weight of the rows that have it."""
+        totals = np.zeros(len(self.keys), np.float32)
+        for span, block in self.blocks():
+            used = weight[span] > 0
+            columns = block.columns[np.repeat(used, block.lengths)]
+            each = np.repeat(weight[span][used].astype(np.float32), block.lengths[used])
+            np.add.at(totals, columns, each)
+        return totals
 
     def sum_rows(self, values: NDArray[np.integer] | Bools) -> NDArray[np.int64]:
         """For each row, the exact sum of `values` over its columns."""
         sums = np.zeros(len(self), np.int64)
         for span, block in self.blocks():
             running = np.zeros(len(block.columns) + 1, np.int64)
-            np.cumsum(values[block.columns], out=running[1:])
+            np.cumsum(values.take(block.columns), out=running[1:])
             sums[span] = np.diff(running[block.offsets])
         return sums
-
-    def dense(self, columns: Indices) -> Bools:
-        """Presence of a few distinct columns, as a rows x columns matrix."""
-        place = np.full(len(self.keys), -1, np.int32)
-        place[columns] = np.arange(len(columns))
-        matrix = np.zeros((len(self), len(columns)), bool)
-        for span, block in self.blocks():
-            places = place[block.columns]
-            rows = np.repeat(np.arange(span.start, span.stop), block.lengths)
-            matrix[rows[places >= 0], places[places >= 0]] = True
-        return matrix
 
 
 @dataclass(frozen=True)

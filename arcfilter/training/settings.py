@@ -14,3 +14,4 @@ class Settings:
     combine: str | None = None
     replacement: bool = True  # bagging
     member_kind: str = "nb"  # subspace: "nb" or "table"
+    table_size: int | None = None  # arc: the most features, over all its members

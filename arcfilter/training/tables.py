@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from arcfilter.model.ensemble import COMBINE_RULES, Ensemble
 from arcfilter.model.members import LinearMember, Member
-from arcfilter.training.dataset import Dataset, Floats, Rows
+from arcfilter.training.dataset import Dataset, Floats, Indices, Rows
 
 _LARGEST_STEP = np.iinfo(np.int16).max
 
@@ -14,6 +14,17 @@ def quantise(weights: Floats) -> tuple[NDArray[np.int16], float]:
     """16-bit steps, and the size of one."""
     scale = float(np.abs(weights).max(initial=0.0)) / _LARGEST_STEP or 1.0
     return np.rint(weights / scale).astype(np.int16), scale
+
+
+def most_frequent(columns: Indices, counts: NDArray[np.float32], most: int) -> Indices:
+    """At most `most` of the columns, in order. Ties go to the lowest, which is as good as a draw."""
+    if len(columns) <= most:
+        return columns
+    own = counts[columns]
+    least = np.partition(own, -most)[-most]
+    kept = own > least
+    kept[np.flatnonzero(own == least)[: most - kept.sum()]] = True
+    return np.asarray(columns[kept])
 
 
 def linear_member(

@@ -9,8 +9,10 @@ import numpy as np
 from arcfilter.executor import Executor, InlineExecutor
 from arcfilter.model.ensemble import Ensemble
 from arcfilter.model.model import Model
+from arcfilter.progress import with_progress
 from arcfilter.training import arc
-from arcfilter.training.dataset import Dataset, Floats, Indices
+from arcfilter.training.dataset import Bools, Dataset, Floats, Indices
+from arcfilter.training.learned import note_learned
 from arcfilter.training.settings import Settings
 from arcfilter.training.tables import score_dataset
 from arcfilter.training.threshold import (
@@ -37,12 +39,19 @@ class Training:
 def train_model(
     dataset: Dataset, settings: Settings, executor: Executor, tag_only: str = ""
 ) -> Training:
-    folds = _folds(dataset, settings.seed)
+    folds = inner_folds(dataset.spam)
+    # The fit on everything goes first, as it is the longest; None stands for it.
+    tasks = [None, *np.unique(folds[folds >= 0]).tolist()]
+    in_parts = settings.learner == "partition"  # whose members are themselves spread over workers
+    results = executor.map(_fit_and_score, (dataset, settings, folds), tasks[in_parts:])
+    fitted = list(with_progress(results, "Training", len(tasks) - in_parts, "fits"))
+    ensemble = fit_ensemble(dataset, settings, executor) if in_parts else fitted.pop(0)
+    assert isinstance(ensemble, Ensemble)
     held_out = np.zeros(len(dataset))
-    shared = dataset, settings, folds
-    for fold, scores in enumerate(executor.map(_score_fold, shared, range(INNER_FOLDS))):
+    for fold, scores in zip(tasks[1:], fitted, strict=True):
         held_out[folds == fold] = scores
-    ensemble = fit_ensemble(dataset, settings, executor)
+    if (lone := np.flatnonzero(folds < 0)).size:
+        held_out[lone] = score_dataset(ensemble, dataset.take(lone))
     return finish_model(ensemble, dataset, held_out, settings, tag_only)
 
 
@@ -75,21 +84,32 @@ def finish_model(
         calibration,
         calibration[0],
         tag_only,
-        origin=_origin(settings, expected),
+        origin=_origin(settings, expected) | {"learned": note_learned(dataset)},
     )
     return Training(model, held_out, expected)
 
 
-def _folds(dataset: Dataset, seed: int) -> Indices:
-    folds = np.zeros(len(dataset), np.intp)
-    for rows in (dataset.spam, ~dataset.spam):
-        folds[rows] = np.arange(rows.sum()) % INNER_FOLDS
+def inner_folds(spam: Bools) -> Indices:
+    """Each row's fold. The only message of a class cannot be held out, and gets -1."""
+    folds = np.full(len(spam), -1, np.intp)
+    for members in (spam, ~spam):
+        if (count := int(members.sum())) > 1:
+            folds[members] = np.arange(count) * INNER_FOLDS // count
     return folds
 
 
-def _score_fold(shared: tuple[Dataset, Settings, Indices], fold: int) -> Floats:
+def _fit_and_score(
+    shared: tuple[Dataset, Settings, Indices], fold: int | None
+) -> Ensemble | Floats:
+    """A fold's scores from an ensemble fitted on the others, or for None the whole ensemble."""
     dataset, settings, folds = shared
-    ensemble = fit_ensemble(dataset.take(np.flatnonzero(folds != fold)), settings, InlineExecutor())
+    if fold is None:
+        return fit_ensemble(dataset, settings, InlineExecutor())
+    if settings.learner == "arc":
+        ensemble = arc.fit(dataset, settings, folds != fold)
+    else:
+        rest = dataset.take(np.flatnonzero(folds != fold))
+        ensemble = fit_ensemble(rest, settings, InlineExecutor())
     return score_dataset(ensemble, dataset.take(np.flatnonzero(folds == fold)))
 
 
