@@ -43,7 +43,7 @@ class Session:
         self._client_address = address[0] if isinstance(address, tuple) else ""
 
     def begin(self, context: Context, sender: bytes, *parameters: bytes) -> None:
-        self._service.in_flight.begin(self)
+        self.abandon()
         envelope = Envelope(
             bare_address(sender),
             client_address=self._client_address,
@@ -51,6 +51,7 @@ class Session:
             daemon_name=_macro(context, "{daemon_name}"),
         )
         self.message = MilterMessage(self._service.config, envelope)
+        self._service.in_flight.begin(self.message)
 
     def recipient(self, _: Context, address: bytes, *parameters: bytes) -> None:
         self.message.add_recipient(address)
@@ -61,7 +62,7 @@ class Session:
     def abandon(self) -> None:
         """The message has ended, in whatever way. The session may now idle for minutes."""
         self.message.clear()
-        self._service.in_flight.end(self)
+        self._service.in_flight.end(self.message)
 
     def fail(self, cause: BaseException) -> None:
         """A piece of the message may have been missed."""
@@ -112,6 +113,8 @@ class Session:
             for name, count in self.message.forged.items():
                 for number in range(count, 0, -1):
                     context.chgheader(name, number, None)
+            if left := self.message.forged_left:
+                self._service.fail(self._name(), "milter", f"too many forged headers; {left} stay")
             if verdict:
                 self._add_verdict(context, verdict)
         except Exception as error:

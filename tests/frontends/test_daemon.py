@@ -1,5 +1,6 @@
 """The process: signals, systemd, its log and what it loads."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -11,12 +12,12 @@ from pathlib import Path
 
 import pytest
 
-from arcfilter.frontends.in_flight import InFlight
+from arcfilter.frontends.in_flight import DRAIN_SECONDS, InFlight
 from tests.support import faulty_daemon
 from tests.support.cli import ARCFILTER
 from tests.support.daemon import ask_spamd, connect, daemon
 from tests.support.invented import ham, spam
-from tests.support.milter_client import MilterClient
+from tests.support.milter_client import MilterClient, MilterError
 from tests.support.rig import PATIENCE, running, socket_folder, wait_for
 
 CHECK = b"CHECK SPAMC/1.5\r\n\r\n"
@@ -65,6 +66,20 @@ def test_sigterm_finishes_the_messages_in_flight_and_makes_way(model_path, tmp_p
             assert served.process.wait(PATIENCE) == 0
             with MilterClient(successor.milter) as next_client:
                 assert next_client.send(spam()).header("X-Spam-Flag") == b"YES"
+
+
+def test_sessions_that_always_have_a_message_open_do_not_put_off_a_stop(model_path):
+    def send_until_cut_off(client):
+        with contextlib.suppress(OSError, MilterError), client:
+            while True:
+                client.send(ham(), before_end=lambda: time.sleep(0.05))
+
+    with daemon(model_path) as served, ThreadPoolExecutor(8) as pool:
+        for _ in range(8):
+            pool.submit(send_until_cut_off, MilterClient(served.milter))
+        served.logged("verdict=ham", 16)
+        served.process.terminate()
+        assert served.process.wait(DRAIN_SECONDS) == 0
 
 
 def test_a_message_that_never_ends_does_not_prevent_a_stop():

@@ -60,12 +60,8 @@ def server(request, served):
 
 @pytest.fixture(autouse=True)
 def use(served):
-    def configure(config):
-        served.configure(config)
-        served.reload()
-
-    configure("")
-    return configure
+    served.reconfigure("")
+    return served.reconfigure
 
 
 def body(raw):

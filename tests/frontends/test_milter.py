@@ -26,12 +26,7 @@ def shared(model_path):
 
 @pytest.fixture
 def using(shared):
-    def configure(config=""):
-        shared.configure(config)
-        shared.reload()
-        return shared
-
-    return configure
+    return shared.reconfigure
 
 
 def send(served, raw, client=None, **options):
@@ -56,6 +51,14 @@ def test_forged_headers_go_from_the_last_up_before_ours_are_added(using):
     result = send(using(), FORGED + spam())
     assert [(m.name, m.index) for m in result.modifications[:3]] == REMOVALS
     assert (result.verdict, result.header("X-Spam-Flag")) == ("accept", b"YES")
+
+
+def test_past_ten_thousand_forged_headers_the_mta_is_spared_the_rest(using):
+    served = using()
+    result = send(served, b"X-Spam-Flag: NO\n" * 10_002 + spam())
+    assert removals(result) == [("x-spam-flag", number) for number in range(10_000, 0, -1)]
+    assert result.header("X-Spam-Flag") == b"YES"
+    served.logged("too many forged headers; 2 stay")
 
 
 def test_the_log_line_starts_with_the_queue_id_and_keeps_the_sender_as_text(using):

@@ -32,12 +32,8 @@ def served(model_path):
 
 @pytest.fixture(autouse=True)
 def use(served):
-    def configure(config):
-        served.configure(config)
-        served.reload()
-
-    configure("")
-    return configure
+    served.reconfigure("")
+    return served.reconfigure
 
 
 def spamc(served, raw, *options):

@@ -49,6 +49,11 @@ class Daemon:
         self.process.send_signal(signal.SIGHUP)
         self.logged("reload finished", done + 1)
 
+    def reconfigure(self, config=""):
+        self.configure(config)
+        self.reload()
+        return self
+
     def metric(self, sample):
         """One value, by its name and labels as Prometheus prints them; None if it is absent."""
         port = self.metrics.removeprefix("inet:").partition("@")[0]
