@@ -36,8 +36,7 @@ def read_message(raw: bytes) -> Message:
         body = raw[start:]
     defects: list[str] = []
     parts = _read_parts(list_leaves(headers, body, defects), defects)
-    value = headers.get("subject", b"")
-    subject = _read_subject(value, "" if value.isascii() else _first_charset(parts))
+    subject = _read_subject(headers.get("subject", b""), _first_charset(parts))
     return Message(headers, subject, parts, sorted(set(defects)) if defects else defects)
 
 
@@ -61,7 +60,10 @@ def _read_subject(value: bytes, charset: str) -> str:
 
 def _first_charset(parts: list[Part]) -> str:
     """Clients read a raw 8-bit header in the charset of the body."""
-    return next((part.charset for part in parts if part.charset), "")
+    for part in parts:
+        if part.charset:
+            return part.charset
+    return ""
 
 
 def _read_parts(leaves: list[Entity], defects: list[str]) -> list[Part]:
@@ -118,9 +120,15 @@ def _decode_leaf(leaf: Entity, defects: list[str]) -> tuple[bytes, bool]:
     )
     data = to_utf8(data, leaf.charset, defects, is_html)
     if b"delsp" in leaf.parameters and leaf.parameters[b"delsp"].lower() == b"yes" and not is_html:
-        # RFC 3676: the space that ends a flowed line may stand in the middle of a word.
-        data = data.replace(b" \r\n", b"").replace(b" \n", b"")
+        data = _unflow(data)
     return data, is_html
+
+
+def _unflow(text: bytes) -> bytes:
+    """RFC 3676: the space that ends a line may stand in the middle of a word."""
+    text = text.replace(b"\r\n", b"\n").replace(b"\n-- \n", b"\n--\n")
+    # Quoted lines are left apart, since their marks would end up inside the word.
+    return text.replace(b" \n>", b"\t\n>").replace(b" \n", b"")
 
 
 def _fair_share(sizes: list[int]) -> int:

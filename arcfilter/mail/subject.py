@@ -80,10 +80,12 @@ def _words(text: str) -> list[str]:
 
 def _tag_length(text: str, in_front: bool, starts_word: bool) -> int:
     """The length of the tag that `text` starts with, or zero."""
+    if not (starts_word or in_front or text[0] in "[{【"):
+        return 0
     if text[0] in _BRACKETS:
         return _bracketed_length(text)
     if text[0] in _MARKS:
-        return _marked_length(text, in_front) if starts_word or in_front else 0
+        return _marked_length(text, in_front)
     label, colon, _ = text.partition(":") if in_front and text[0].isalpha() else ("", "", "")
     words = _words(label)
     if colon and _is_all_verdict(words) and not _VERDICTS.isdisjoint(words):

@@ -120,11 +120,16 @@ def _is_data(line: bytes) -> bool:
     letters = len(shape) - shape.count(b" ")
     if line.endswith(b"=") and not line.translate(None, _ALPHABET):
         return letters > 0
-    return letters >= 12 and _is_jumbled(shape, letters) and b"://" not in line
+    is_footer = line.startswith((b"--", b"__")) or b"://" in line
+    return letters >= 12 and not is_footer and _is_jumbled(shape, letters)
 
 
 def _is_prose(text: bytes) -> bool:
-    shape = text.translate(_SHAPES)
+    words = text
+    if len(text) <= _FOOTER_BYTES and b"://" in text:
+        # The key in a link to unsubscribe is as jumbled as base64.
+        words = b" ".join(word.partition(b"://")[0] for word in text.split())
+    shape = words.translate(_SHAPES)
     letters = len(shape) - shape.count(b" ")
     # A blank line or a rule sets a footer off. Without one, it must at least have two words.
     set_off = text.lstrip(b" \t").startswith((b"\n", b"--", b"__", b"**", b"=="))

@@ -22,6 +22,8 @@ import sysconfig
 import tempfile
 from pathlib import Path
 
+import atheris
+
 HERE = Path(__file__).resolve().parent
 CHECKOUT = HERE.parents[1]
 TARGETS = sorted(path.stem.removeprefix("fuzz_") for path in HERE.glob("fuzz_*.py"))
@@ -57,20 +59,21 @@ def uses_kernel(name):
 
 
 def build_sanitized(work):
-    flags = "-O1 -g -shared -fPIC -fsanitize=address,undefined -fno-sanitize-recover=all".split()  # noqa: SIM905
+    """Linked without gcc's sanitizer libraries: atheris brings its own, joined to libFuzzer."""
+    flags = ["-O1", "-g", "-fPIC", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     sources = sorted((CHECKOUT / "arcfilter" / "kernel").glob("*.c"))
     include = sysconfig.get_path("include")
-    subprocess.run(["gcc", *flags, "-I", include, *sources, "-o", work / SANITIZED], check=True)
+    subprocess.run(["gcc", "-c", *flags, "-I", include, *sources], cwd=work, check=True)
+    objects = [source.with_suffix(".o").name for source in sources]
+    subprocess.run(["gcc", "-shared", *objects, "-o", SANITIZED], cwd=work, check=True)
 
 
 def start(name, work, seconds):
     environment = os.environ | {"PYTHONPATH": str(CHECKOUT), "OPENBLAS_NUM_THREADS": "1"}
     if uses_kernel(name):
-        library = subprocess.check_output(["gcc", "-print-file-name=libasan.so"], text=True)
         environment |= {
-            "LD_PRELOAD": library.strip(),
-            "ASAN_OPTIONS": "detect_leaks=0:abort_on_error=1:quarantine_size_mb=32",
-            "UBSAN_OPTIONS": "abort_on_error=1",
+            "LD_PRELOAD": str(Path(atheris.path()) / "asan_with_fuzzer.so"),
+            "ASAN_OPTIONS": "detect_leaks=0:quarantine_size_mb=32",
             "PYTHONMALLOC": "malloc",  # or Python's own pools would hide an overrun
         }
     command = [sys.executable, __file__, name, "--worker", "--work", work, f"--seconds={seconds}"]
@@ -85,13 +88,13 @@ def report(name, worker, work):
     inputs = re.findall(r"number_of_executed_units: (\d+)", text) or ["0"]
     finding = re.findall(r"Test unit written to (\S+)", text)
     result = " ".join(["FAILED: see", str(log), *finding[-1:]]) if status else "nothing found"
+    if not status and " cov: " not in text:
+        status, result = 1, "FAILED: the fuzzer saw no coverage, and so was only guessing"
     print(f"{name:20} {int(inputs[-1]):10,} {usage.ru_utime + usage.ru_stime:6.0f}  {result}")
     return int(status != 0)
 
 
 def fuzz(name, work, seconds):
-    import atheris
-
     if uses_kernel(name):
         spec = importlib.util.spec_from_file_location(KERNEL, work / SANITIZED)
         sys.modules[KERNEL] = importlib.util.module_from_spec(spec)

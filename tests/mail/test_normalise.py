@@ -1,0 +1,51 @@
+import random
+import sys
+import unicodedata
+
+import pytest
+
+from arcfilter.mail.normalise import normalise, normalise_within, unify
+
+
+@pytest.mark.parametrize(
+    ("text", "plain"),
+    [
+        ("Ａ𝐛ⓒﬁ²", "abcfi2"),
+        ("STRAẞE ΟΔΟΣ", "strasse οδοσ"),
+        ("e\u200b\u0301", "é"),
+        ("a\u2060\ufe0f\u034f\u3164\u202e\U000e0041\ufeff\x00\x1b\x7f\x9d\ud800b", "ab"),
+        ("a\xa0b\u3000c\u2800d\re\u2028f", "a b c d e f"),
+    ],
+)
+def test_text_that_looks_the_same_is_the_same(text, plain):
+    assert normalise(text) == plain
+
+
+def test_no_format_character_splits_a_word():
+    # These few draw a sign, or lay out hieroglyphs.
+    drawn = ("ARABIC", "SYRIAC", "KAITHI", "EGYPTIAN")
+    for letter in map(chr, range(sys.maxunicode + 1)):
+        if unicodedata.category(letter) == "Cf" and not unicodedata.name(letter).startswith(drawn):
+            assert normalise(f"a{letter}b") == "ab"
+
+
+def test_unify_keeps_the_case():
+    assert unify("ＦＲＥＥ Ca\u200bsh") == "FREE Cash"
+
+
+def test_long_text_is_normalised_as_if_in_one_piece():
+    letters = ["A", "e\u0323\u0302", "\u1100\u1161\u11a8", "ｶﾞ", "É", "™"]
+    text = "".join(random.Random(0).choices(letters, k=20_000))
+    assert normalise(text) == unicodedata.normalize("NFKC", text).casefold()
+
+
+def test_text_over_its_budget_keeps_both_ends():
+    defects = []
+    text = normalise_within(("first " + "é " * 50_000 + "last").encode(), 100, defects)
+    assert (len(text), text[:7], text[-6:], defects) == (100, "first é", "é last", ["text-limit"])
+
+
+def test_blanks_cost_nothing_and_split_no_word():
+    defects = []
+    data = (" \u3000\n" * 9999 + "water" + "\u200b" * 9999 + "melon" + " " * 9999 + "pie").encode()
+    assert (normalise_within(data, 100, defects), defects) == ("watermelon pie", [])
