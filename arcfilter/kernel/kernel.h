@@ -18,4 +18,17 @@ extern PyMethodDef token_methods[];
 /* Fills the tokenizer's tables; -1 with an exception set if it cannot. */
 int prepare_tokens(void);
 
+/* Other threads run while we work on a long input. On a short one, handing the GIL over and
+ * waiting to get it back costs more than the work. */
+static inline PyThreadState *release_gil_for(Py_ssize_t bytes)
+{
+    return bytes >= 16384 ? PyEval_SaveThread() : NULL;
+}
+
+static inline void retake_gil(PyThreadState *thread)
+{
+    if (thread != NULL)
+        PyEval_RestoreThread(thread);
+}
+
 #endif

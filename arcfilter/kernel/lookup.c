@@ -34,20 +34,18 @@ static void search(const char *keys, size_t size, const char *hashes, size_t lan
     }
 }
 
-static PyObject *sum_weights(PyObject *Py_UNUSED(module), PyObject *arguments)
+static PyObject *sum_buffers(const Py_buffer buffers[3])
 {
-    const char *hashes, *keys, *weights;
-    Py_ssize_t hash_bytes, key_bytes, weight_bytes;
-    if (!PyArg_ParseTuple(arguments, "y#y#y#", &hashes, &hash_bytes, &keys, &key_bytes, &weights,
-                          &weight_bytes))
-        return NULL;
+    const char *hashes = buffers[0].buf, *keys = buffers[1].buf, *weights = buffers[2].buf;
+    Py_ssize_t hash_bytes = buffers[0].len, key_bytes = buffers[1].len;
+    Py_ssize_t weight_bytes = buffers[2].len;
     if (hash_bytes % 4 || key_bytes % 4 || weight_bytes != key_bytes / 2) {
         PyErr_SetString(PyExc_ValueError, "expected 32-bit hashes and keys, and a weight per key");
         return NULL;
     }
     size_t count = key_bytes ? hash_bytes / 4 : 0;
     long long total = 0, known = 0;
-    Py_BEGIN_ALLOW_THREADS
+    PyThreadState *thread = release_gil_for(hash_bytes);
     for (size_t done = 0; done < count; done += LANES) {
         size_t places[LANES], lanes = count - done < LANES ? count - done : LANES;
         search(keys, key_bytes / 4, hashes + 4 * done, lanes, places);
@@ -57,8 +55,19 @@ static PyObject *sum_weights(PyObject *Py_UNUSED(module), PyObject *arguments)
             known += found;
         }
     }
-    Py_END_ALLOW_THREADS
+    retake_gil(thread);
     return Py_BuildValue("LL", total, known);
+}
+
+static PyObject *sum_weights(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    Py_buffer buffers[3];
+    if (!PyArg_ParseTuple(arguments, "y*y*y*", &buffers[0], &buffers[1], &buffers[2]))
+        return NULL;
+    PyObject *result = sum_buffers(buffers);
+    for (int at = 0; at < 3; at++)
+        PyBuffer_Release(&buffers[at]);
+    return result;
 }
 
 PyMethodDef lookup_methods[] = {

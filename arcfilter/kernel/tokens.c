@@ -332,12 +332,15 @@ static int unpack_piece(PyObject *item, Piece *piece)
 static PyObject *hash_unpacked(const Piece *pieces, Py_ssize_t count)
 {
     Hashes singles = {0}, pairs = {0};
-    Py_BEGIN_ALLOW_THREADS
+    Py_ssize_t size = 0;
+    for (Py_ssize_t at = 0; at < count; at++)
+        size += pieces[at].size;
+    PyThreadState *thread = release_gil_for(size);
     for (Py_ssize_t at = 0; at < count; at++)
         read_piece(&pieces[at], &singles, &pairs);
     remove_duplicates(&singles);
     remove_duplicates(&pairs);
-    Py_END_ALLOW_THREADS
+    retake_gil(thread);
     /* Given NULL, "y#" would make None. */
     PyObject *result = singles.failed || pairs.failed
         ? PyErr_NoMemory()

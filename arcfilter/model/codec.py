@@ -6,13 +6,13 @@ import math
 import sys
 import zlib
 
-import msgpack
-
 from arcfilter.errors import ModelError
 from arcfilter.features.sets import channel_count
 from arcfilter.model.ensemble import COMBINE_RULES, Ensemble
+from arcfilter.model.lookup import Packed
 from arcfilter.model.members import NORMS, LinearMember, Member, TableMember
 from arcfilter.model.model import Model
+from arcfilter.model.unpack import MAX_ITEMS, unpack
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 MAGIC = "arcfilter-model"
 FORMAT_VERSION = 1
-MAX_MEMBERS = 1024
+MAX_MEMBERS = MAX_ITEMS
 MAX_TABLE_FEATURES = 16
 # Large enough for any weight, small enough that no sum or product of them overflows.
 _MAX_NUMBER = 1e30
@@ -31,7 +31,10 @@ _REMEDY = "restore it from a backup, run `arcfilter model rollback`, or train a 
 
 
 def encode(model: Model) -> bytes:
-    import hashlib  # loads OpenSSL, which reading a model has no use for
+    # Imported here, as --stdin only reads.
+    import hashlib
+
+    import msgpack
 
     ensemble = model.ensemble
     deciding = {
@@ -60,11 +63,11 @@ def encode(model: Model) -> bytes:
     return covered + _checksum(covered)
 
 
-def decode(data: bytes | memoryview) -> Model:
+def decode(data: bytes) -> Model:
     """Raises ModelError; the caller that opened the file adds its path."""
     try:
-        fields = msgpack.unpackb(data, max_array_len=MAX_MEMBERS, max_map_len=MAX_MEMBERS)
-    except (ValueError, TypeError):
+        fields = unpack(data)
+    except ValueError:
         raise ModelError(f"it is cut short, damaged or not a model; {_REMEDY}") from None
     if not isinstance(fields, dict) or fields.get("magic") != MAGIC:
         raise ModelError("it is not an arcfilter model; name a file that `arcfilter train` wrote")
@@ -74,9 +77,7 @@ def decode(data: bytes | memoryview) -> Model:
             f"it has format {found}, but this release reads formats up to {FORMAT_VERSION}; "
             "upgrade arcfilter, or train a model with this release"
         )
-    with memoryview(data) as view:
-        intact = _checksum(view[:-_CHECKSUM_BYTES]) == view[-_CHECKSUM_BYTES:]
-    if not intact:
+    if _checksum(memoryview(data)[:-_CHECKSUM_BYTES]) != data[-_CHECKSUM_BYTES:]:
         raise ModelError(f"it is damaged (wrong checksum); {_REMEDY}")
     try:
         return _model(fields)
@@ -84,7 +85,7 @@ def decode(data: bytes | memoryview) -> Model:
         raise ModelError(f"it is damaged (bad field {fault}); {_REMEDY}") from None
 
 
-def _checksum(data: bytes | memoryview) -> bytes:
+def _checksum(data: Packed) -> bytes:
     return zlib.crc32(data).to_bytes(_CHECKSUM_BYTES, "little")
 
 
@@ -133,7 +134,7 @@ def _model(fields: dict[str, Any]) -> Model:
         fields["points_per_score"],
         _typed(fields, "tag_only", str),
         _typed(fields, "starter", bool),
-        _typed(fields, "origin", dict),
+        {name: _owned(value) for name, value in _typed(fields, "origin", dict).items()},
         model_id,
     )
 
@@ -141,7 +142,7 @@ def _model(fields: dict[str, Any]) -> Model:
 def _member(fields: dict[str, Any], channels: int) -> Member:
     name, channel = _typed(fields, "name", str), _typed(fields, "channel", int)
     _require(0 <= channel < channels, "channel")
-    keys, weights = _typed(fields, "keys", bytes), _typed(fields, "weights", bytes)
+    keys, weights = _typed(fields, "keys", memoryview), _typed(fields, "weights", memoryview)
     count, spare = divmod(len(keys), 4)
     is_table = fields["kind"] == "table"
     _require(not spare and not (is_table and count > MAX_TABLE_FEATURES), "keys")
@@ -153,6 +154,10 @@ def _member(fields: dict[str, Any], channels: int) -> Member:
     norm, damping = fields["norm"], _number(fields, "damping")
     _require(norm in NORMS and (norm == "none" or damping >= 1), "norm")
     return LinearMember(name, channel, *table, _number(fields, "bias"), norm, damping)
+
+
+def _owned(value: object) -> object:
+    return bytes(value) if isinstance(value, memoryview) else value
 
 
 def _require(holds: bool, name: str) -> None:
@@ -176,12 +181,12 @@ def _number(fields: dict[str, Any], name: str) -> float:
     return float(fields[name])
 
 
-def _little_endian(packed: bytes, item: str) -> bytes:
+def _little_endian(packed: Packed, item: str) -> Packed:
     """Between the file's byte order and the machine's; the same swap serves both ways."""
     if sys.byteorder == "little":
         return packed
     from array import array
 
-    items = array(item, packed)
+    items = array(item, bytes(packed))
     items.byteswap()
     return items.tobytes()

@@ -2,8 +2,11 @@
 
 from arcfilter.kernel.loader import COMPILED
 
+# A loaded model's tables are views of its file's bytes.
+Packed = bytes | memoryview
 
-def find_weights(hashes: bytes, keys: bytes, weights: bytes) -> dict[int, int]:
+
+def find_weights(hashes: bytes, keys: Packed, weights: Packed) -> dict[int, int]:
     """The weight of each hash that the table holds."""
     from bisect import bisect_left  # not on the filtering path when the kernel is built
 
@@ -17,7 +20,7 @@ def find_weights(hashes: bytes, keys: bytes, weights: bytes) -> dict[int, int]:
     return found
 
 
-def sum_weights_in_python(hashes: bytes, keys: bytes, weights: bytes) -> tuple[int, int]:
+def sum_weights_in_python(hashes: bytes, keys: Packed, weights: Packed) -> tuple[int, int]:
     """The sum of the weights found, and how many were found."""
     found = find_weights(hashes, keys, weights)
     return sum(found.values()), len(found)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 
-from arcfilter.model.lookup import find_weights, sum_weights
+from arcfilter.model.lookup import Packed, find_weights, sum_weights
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,8 +28,8 @@ class LinearMember:
         self,
         name: str,
         channel: int,
-        keys: bytes,
-        weights: bytes,
+        keys: Packed,
+        weights: Packed,
         scale: float,
         bias: float,
         norm: str = "none",
@@ -67,7 +67,9 @@ class TableMember:
 
     __slots__ = ("name", "channel", "keys", "weights", "scale")
 
-    def __init__(self, name: str, channel: int, keys: bytes, weights: bytes, scale: float) -> None:
+    def __init__(
+        self, name: str, channel: int, keys: Packed, weights: Packed, scale: float
+    ) -> None:
         self.name = name
         self.channel = channel
         self.keys = keys
