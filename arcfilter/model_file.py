@@ -17,10 +17,12 @@ def load_model(path: str | os.PathLike[str] | None = None) -> Model:
     try:
         return decode(_read(path))
     except OSError as error:
-        raise ModelError(
-            f"cannot read the model {path}: {error.strerror}; check the path and its "
-            f"permissions, or create it with `arcfilter train ... --model {path}`"
-        ) from None
+        remedy = (
+            "install arcfilter again"
+            if path == STARTER_PATH
+            else "check the path and its permissions, or create it with `arcfilter train`"
+        )
+        raise ModelError(f"cannot read the model {path}: {error.strerror}; {remedy}") from None
     except ModelError as error:
         raise ModelError(f"cannot use the model {path}: {error}") from None
 

@@ -82,7 +82,7 @@ def _verdict_lines(verdict: Verdict, model: Model) -> list[str]:
     )
     return [
         f"{'Spam' if verdict.spam else 'Ham'}: {reason}.",
-        f"Chance of spam {verdict.probability:.1%}; {verdict.points:.1f} points of the 5.0 required;"
+        f"Chance of spam {verdict.probability:.1%}; {verdict.points:.1f} points, 5.0 required;"
         f" model {model.id}{' (the starter)' if model.starter else ''}.",
     ]
 

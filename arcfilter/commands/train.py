@@ -49,8 +49,8 @@ def run(args: argparse.Namespace, config: Config) -> int:
         # With --json, stdout holds the one object alone.
         summary = sys.stderr if args.json else sys.stdout
         print(*describe_corpus(corpus, folders=args.dry_run), sep="\n", file=summary, flush=True)
-        require_both_classes(corpus)
         fields = _corpus_fields(corpus)
+        require_both_classes(corpus)
         if not args.dry_run:
             tag_only = LINGSPAM_ONLY if corpus.lingspam_only else ""
             training = train_model(corpus.dataset, settings, executor, tag_only)

@@ -1,8 +1,8 @@
-"""Version 1 of the mail features: single features, pairs of tokens, and fragments of the opening.
+"""Version 1 of the mail features, in four channels: words, pairs, opening and headers.
 
 Only the headers named here count. The sender writes all of them, so nothing that a filter, a
 delivery or a mail client adds can give a label away. docs/accuracy.md shows what each family adds.
-Once released, do not edit: add a version.
+Released: do not edit, but add a version.
 """
 
 from __future__ import annotations
@@ -29,12 +29,12 @@ if TYPE_CHECKING:
     from arcfilter.mail.content import Message, Part
 
 _ALL = 1 << 30
-# The first tokens of a text count twice: they are what gets read, and padding goes at the end.
+# The start of a text counts twice: it is what gets read, and padding goes at the end.
 _OPENING_TOKENS = 50
-_HEADER_BYTES = 300
-_HEADER_TOKENS = 30
 _OPENING_FRAGMENTS = 300
 _OPENING_CHARS = 4000  # enough for those, even with much white space
+_HEADER_BYTES = 300
+_HEADER_TOKENS = 30
 _FROM_FRAGMENTS = 100
 _LINK_TOKENS = 400
 _LAYOUT_PARTS = 4
@@ -44,44 +44,64 @@ _NOTED_HEADERS = (*_WORDED_HEADERS, "in-reply-to", "references", "list-id", "lis
 
 
 def extract(message: Message) -> Features:
-    singles, pairs = hash_pieces(pieces(message))
-    return within_limit(singles), within_limit(pairs), hash_pieces(_opening(message))[0]
+    content, opening, headers = pieces(message)
+    words, pairs = hash_pieces(headers + content)
+    return (
+        within_limit(words),
+        within_limit(pairs),
+        hash_pieces(opening)[0],
+        hash_pieces(headers)[0],
+    )
 
 
 def name_features(message: Message) -> list[dict[int, str]]:
     from arcfilter.features.tokens_twin import name_pieces
 
-    channels = (*name_pieces(pieces(message)), name_pieces(_opening(message))[0])
+    content, opening, headers = pieces(message)
+    channels = (*name_pieces(headers + content), name_pieces(opening)[0], name_pieces(headers)[0])
     return [{hash_name(name): name for name in names} for names in channels]
 
 
-def pieces(message: Message) -> list[Piece]:
-    """All that features are taken from. A piece's prefix names its family."""
-    subject, parts = normalise(message.subject), message.parts
-    found = [
-        (PROSE, "", subject, _ALL),
-        (TOKENS, "subject:", subject, _ALL),
-        (SHAPES, "subject-shape:", message.subject, _ALL),
+def pieces(message: Message) -> tuple[list[Piece], list[Piece], list[Piece]]:
+    """Those of the content, of its opening and of the headers. A prefix names a family."""
+    opening, parts = normalise(message.subject), message.parts
+    content = [
+        (PROSE, "", opening, _ALL),
+        (TOKENS, "subject:", opening, _ALL),
         (FIELDS, "layout:", "+".join([part.content_type for part in parts[:_LAYOUT_PARTS]]), 1),
-        *_header_pieces(message.headers),
     ]
     for part in parts:
-        found += _part_pieces(part)
+        content += _part_pieces(part)
+        if part.text and len(opening) < _OPENING_CHARS:
+            opening = f"{opening} {part.text[:_OPENING_CHARS]}"
+    # Fragments see through misspelling and inflection, which matters most with little mail.
+    fragments = [(FRAGMENTS, "fragment:", opening, _OPENING_FRAGMENTS)]
+    return content, fragments, _header_pieces(message.subject, message.headers)
+
+
+def _part_pieces(part: Part) -> list[Piece]:
+    found = [(FIELDS, "mime:", f"{part.content_type} charset={part.charset}", _HEADER_TOKENS)]
+    if text := part.text:
+        found += (
+            (PROSE, "", text, _ALL),
+            (TOKENS, "opening:", text, _OPENING_TOKENS),
+            (LINKS, "link:", text, _LINK_TOKENS),
+        )
+    if part.markup:
+        tags = " ".join([token for token in part.markup.split() if ":" not in token])
+        found += (FIELDS, "html:", tags, _ALL), (LINKS, "link:", part.links, _LINK_TOKENS)
+    if part.size or part.filename:
+        found += (
+            (WORDS, "file:", part.filename, _HEADER_TOKENS),
+            (SHAPES, "file-shape:", part.filename, _HEADER_TOKENS),
+            (FIELDS, "file-size:", f"{part.content_type}<{1 << part.size.bit_length()}", 1),
+        )
     return found
 
 
-def _opening(message: Message) -> list[Piece]:
-    """Fragments see through misspelling and inflection, which matters most with little mail."""
-    text = normalise(message.subject)
-    for part in message.parts:
-        if len(text) < _OPENING_CHARS:
-            text = f"{text} {part.text[:_OPENING_CHARS]}"
-    return [(FRAGMENTS, "fragment:", text, _OPENING_FRAGMENTS)]
-
-
-def _header_pieces(headers: dict[str, bytes]) -> list[Piece]:
+def _header_pieces(subject: str, headers: dict[str, bytes]) -> list[Piece]:
     noted = [name for name in _NOTED_HEADERS if name in headers]
-    found = [(FIELDS, "has:", " ".join(noted), _ALL)]
+    found = [(SHAPES, "subject-shape:", subject, _ALL), (FIELDS, "has:", " ".join(noted), _ALL)]
     for name in noted:
         if name in _WORDED_HEADERS:
             found.append((WORDS, name + ":", _text(headers[name]).casefold(), _HEADER_TOKENS))
@@ -95,30 +115,6 @@ def _header_pieces(headers: dict[str, bytes]) -> list[Piece]:
             (WORDS, "from:", folded, _HEADER_TOKENS),
             (SHAPES, "from-shape:", author, _HEADER_TOKENS),
             (FRAGMENTS, "from-part:", folded, _FROM_FRAGMENTS),
-        )
-    return found
-
-
-def _part_pieces(part: Part) -> list[Piece]:
-    found = [
-        (FIELDS, "mime:", f"{part.content_type} charset={part.charset}", _ALL),
-    ]
-    if text := part.text:
-        found += (
-            (PROSE, "", text, _ALL),
-            (TOKENS, "opening:", text, _OPENING_TOKENS),
-            (LINKS, "link:", text, _LINK_TOKENS),
-        )
-    if part.markup:
-        found += (
-            (FIELDS, "html:", part.markup, _ALL),
-            (LINKS, "link:", part.links, _LINK_TOKENS),
-        )
-    if part.size or part.filename:
-        found += (
-            (WORDS, "file:", part.filename, _HEADER_TOKENS),
-            (SHAPES, "file-shape:", part.filename, _HEADER_TOKENS),
-            (FIELDS, "file-size:", f"{part.content_type}<{1 << part.size.bit_length()}", 1),
         )
     return found
 

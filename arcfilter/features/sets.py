@@ -26,12 +26,13 @@ if TYPE_CHECKING:
 WORDS = 0
 PAIRS = 1
 OPENING = 2
+HEADERS = 3
 
 MAIL = ("mail", 1)
 PAPER = ("paper", 1)
 CURRENT = {"mail": MAIL, "paper": PAPER}
 _MODULES = {MAIL: "arcfilter.features.mail_v1", PAPER: "arcfilter.features.paper_v1"}
-_CHANNELS = {MAIL: 3, PAPER: 1}
+_CHANNELS = {MAIL: 4, PAPER: 1}
 
 
 def channel_count(feature_set: tuple[str, int]) -> int:

@@ -1,8 +1,8 @@
 """Read msgpack without copying its binary values, which come back as views of the input.
 
 The msgpack library writes our files and is this reader's oracle in the tests. It does not read
-them because importing it, and its second copy of the tables, take a third of what --stdin may spend.
-Extension types and keys other than strings are refused, as no model has them.
+them because importing it, and its second copy of the tables, take a third of the time that
+--stdin has. Extension types and keys other than strings are refused, as no model has them.
 """
 
 import sys

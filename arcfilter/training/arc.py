@@ -4,7 +4,7 @@ The members' log odds are added, each times its vote. docs/accuracy.md has the e
 the constants here, in arc_boosted.py and in arc_counted.py.
 """
 
-from arcfilter.features.sets import OPENING, PAIRS
+from arcfilter.features.sets import HEADERS, OPENING, PAIRS
 from arcfilter.model.ensemble import Ensemble
 from arcfilter.model.members import Member
 from arcfilter.training.arc_boosted import boost
@@ -15,11 +15,12 @@ from arcfilter.training.settings import Settings
 DEFAULT_ROUNDS = 30
 # Six bytes each, so no model passes 4.2 MB, however much mail it learns.
 DEFAULT_TABLE_SIZE = 700_000
-_BOOSTED_SHARE = 0.2
+_BOOSTED_SHARE = 0.15
 # Name, channel, vote, share of the table. A counted member gives a mean, hence the larger votes.
 _COUNTED = (
-    ("counted word pairs", PAIRS, 5.0, 0.6),
+    ("counted word pairs", PAIRS, 5.0, 0.5),
     ("counted opening fragments", OPENING, 2.0, 0.2),
+    ("counted headers", HEADERS, 2.5, 0.15),
 )
 
 

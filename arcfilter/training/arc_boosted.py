@@ -17,7 +17,7 @@ from arcfilter.training.logistic import fit_logistic, sigmoid
 from arcfilter.training.tables import linear_member, most_frequent
 
 # Added to a feature's frequency in each class. It keeps a round from resting on rare features.
-SMOOTHING = 0.03
+SMOOTHING = 0.015
 # Added to a message's number of features, so that a few words cannot make a strong verdict.
 DAMPING = 20.0
 # Features in fewer messages only let the rounds learn those messages by heart.

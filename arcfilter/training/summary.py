@@ -26,6 +26,11 @@ def describe_training(training: Training, settings: Settings) -> list[str]:
             f"There is too little ham to show this budget{needed}, "
             "so the threshold errs towards delivering."
         )
+    if seen.misfiled_ham:
+        lines.append(
+            f"{seen.misfiled_ham:,} of those false positives score like typical spam, so they were "
+            "taken for misfiled and did not lift the threshold; `arcfilter audit` lists them."
+        )
     if model.tag_only:
         lines.append(f"This model only tags, whatever the configured action: {model.tag_only}.")
     return lines

@@ -17,7 +17,7 @@ def quantise(weights: Floats) -> tuple[NDArray[np.int16], float]:
 
 
 def most_frequent(columns: Indices, counts: NDArray[np.float32], most: int) -> Indices:
-    """At most `most` of the columns, in order. Ties go to the lowest, which is as good as a draw."""
+    """At most `most` of the columns, in order. Ties go by hash, which is as good as a draw."""
     if len(columns) <= most:
         return columns
     own = counts[columns]

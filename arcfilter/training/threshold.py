@@ -1,4 +1,4 @@
-"""Turn held-out scores into a threshold, a calibration and a forecast."""
+"""Turn held-out scores into a calibration and a threshold, and say what to expect of them."""
 
 import math
 from dataclasses import dataclass
@@ -9,6 +9,12 @@ from arcfilter.training.dataset import Bools, Floats
 from arcfilter.training.intervals import rate_interval
 from arcfilter.training.logistic import fit_logistic
 
+# The odds of spam that we insist on when the ham is only enough for one false positive.
+CAUTION = 20.0
+# Caution stops this many standard deviations above the mean ham, as no ham comes near there.
+FAR_FROM_HAM = 9.0
+# With more of a class beyond the other's median, it is the learner that is wrong, not the labels.
+MOST_MISFILED = 0.1
 _LEAST_SLOPE = 1e-6
 
 
@@ -20,6 +26,7 @@ class Outlook:
     spam: int
     false_positives: int
     caught: int
+    misfiled_ham: int  # taken for spam in the wrong folder, though still counted above
 
     @property
     def false_positive_interval(self) -> tuple[float, float]:
@@ -31,13 +38,15 @@ class Outlook:
 
 
 def outlook(scores: Floats, spam: Bools, threshold: float) -> Outlook:
-    flagged = scores > threshold
-    counts = (~spam, spam, flagged & ~spam, flagged & spam)
+    flagged, ham = scores > threshold, ~spam
+    counts = (ham, spam, flagged & ham, flagged & spam, flagged & _misfiled_ham(scores, spam))
     return Outlook(*(int(rows.sum()) for rows in counts))
 
 
 def calibrate(scores: Floats, spam: Bools) -> tuple[float, float]:
     """Slope and intercept from score to log odds (Platt, 1999)."""
+    sound = ~(_misfiled_ham(scores, spam) | _misfiled_ham(-scores, ~spam))
+    scores, spam = scores[sound], spam[sound]
     spam_count, ham_count = int(spam.sum()), int((~spam).sum())
     # Soft targets keep the slope finite when the classes do not overlap.
     targets = np.where(spam, (spam_count + 1) / (spam_count + 2), 1 / (ham_count + 2))
@@ -57,5 +66,33 @@ def cost_threshold(calibration: tuple[float, float], cost: float) -> float:
 def budget_threshold(
     scores: Floats, spam: Bools, calibration: tuple[float, float], max_fp: float
 ) -> float:
-    ham = np.sort(scores[~spam])[::-1]
-    return max(float(ham[int(len(ham) * max_fp)]), cost_threshold(calibration, 1))
+    """A score that at most `max_fp` of the ham passes, and at which spam is the likelier.
+
+    The highest few of a few hundred ham say little about the highest of the next thousand. So the
+    fewer false positives the budget allows among them, the better odds of spam we ask for.
+    """
+    ham = np.sort(scores[~spam & ~_misfiled_ham(scores, spam)])[::-1]
+    allowed = len(ham) * max_fp
+    cautious = min(
+        cost_threshold(calibration, CAUTION / math.sqrt(allowed)) if allowed else math.inf,
+        float(ham.mean() + FAR_FROM_HAM * ham.std()),
+        # Strictly below the median spam, on which a vote among members often puts them all.
+        float(0.01 * np.median(ham) + 0.99 * np.median(scores[spam])),
+    )
+    return max(float(ham[int(allowed)]), cautious, cost_threshold(calibration, 1))
+
+
+def _misfiled_ham(scores: Floats, spam: Bools) -> Bools:
+    """The ham that is taken for spam in the wrong folder, lest it lift the threshold over all spam.
+
+    Real ham hardly ever scores above the median spam. Half of the misfiled spam does, so about as
+    many again are below the median: the next highest, if they are nearer to spam than to ham.
+    """
+    typical_spam, typical_ham = np.median(scores[spam]), np.median(scores[~spam])
+    misfiled = np.zeros(len(scores), bool)
+    above = int((scores[~spam] >= typical_spam).sum())
+    if above <= MOST_MISFILED * (~spam).sum():
+        near = np.flatnonzero(~spam & (scores > (typical_ham + 3 * typical_spam) / 4))
+        likely = 2 * above + int(2 * math.sqrt(2 * above))  # with two standard deviations to spare
+        misfiled[near[np.argsort(-scores[near], kind="stable")[:likely]]] = True
+    return misfiled

@@ -25,6 +25,8 @@ from arcfilter.training.threshold import (
 from arcfilter.version import VERSION
 
 INNER_FOLDS = 4
+# Folds are dealt runs of mail, not single messages, so that a thread or a campaign stays together.
+_RUNS = 32
 LEAST_TO_ACT = 200  # messages of each class, below which a model only tags
 LINGSPAM_ONLY = "it was trained on Ling-Spam alone, which is not like anyone's mail"
 
@@ -94,7 +96,7 @@ def inner_folds(spam: Bools) -> Indices:
     folds = np.full(len(spam), -1, np.intp)
     for members in (spam, ~spam):
         if (count := int(members.sum())) > 1:
-            folds[members] = np.arange(count) * INNER_FOLDS // count
+            folds[members] = np.arange(count) * min(_RUNS, count) // count % INNER_FOLDS
     return folds
 
 
