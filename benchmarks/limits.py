@@ -140,7 +140,7 @@ def measure(raw, folder, options):
     output = result.read_bytes()
     added = OUR_HEADERS.match(output).end()
     faults = {
-        "not scored": status or complaints or not added,
+        " ".join(["not scored", *complaints[-1:]]): status or complaints or not added,
         "changed": output[added:] != raw,
         "text unread": LAST.decode() not in visible_text(read_message(raw)),
     }
