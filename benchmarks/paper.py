@@ -43,12 +43,12 @@ def evaluate(corpus, *options):
     return curves
 
 
-def over_seeds(corpus, *options):
+def over_seeds(corpus):
     """(learner, λ) -> an array of seeds by M; and the wall and CPU seconds of each run."""
     runs, seconds = [], []
     for seed in SEEDS:
         before = clocks()
-        runs.append(evaluate(corpus, "--seed", str(seed), *options))
+        runs.append(evaluate(corpus, "--seed", str(seed)))
         seconds.append(clocks() - before)
     return {key: np.array([run[key] for run in runs]) for key in runs[0]}, np.array(seconds)
 
@@ -84,10 +84,10 @@ def print_reproduction(tcrs):
 def print_others(corpus):
     print("\n| learner | λ = 1 | λ = 9 |\n|---|--:|--:|")
     for options, suffix in OTHER_LEARNERS.items():
-        tcrs, _ = over_seeds(corpus, *options.split())
+        tcrs = evaluate(corpus, *options.split())
         for learner in dict.fromkeys(learner for learner, _ in tcrs):
-            medians = (f"{np.median(tcrs[learner, cost].max(axis=1)):.2f}" for cost in COSTS)
-            print(f"| `{learner}{suffix}` | {' | '.join(medians)} |", flush=True)
+            best = (f"{max(tcrs[learner, cost]):.2f}" for cost in COSTS)
+            print(f"| `{learner}{suffix}` | {' | '.join(best)} |", flush=True)
 
 
 def draw(tcrs, learners, path):
@@ -103,7 +103,7 @@ def draw(tcrs, learners, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("corpus", help="lingspam_public.tar.gz, or the folder that it unpacks to")
-    parser.add_argument("--others", action="store_true", help="also run the other learners")
+    parser.add_argument("--others", action="store_true", help="also the other learners, at seed 0")
     parser.add_argument("--figures", type=Path, default=FIGURES, help="where to draw")
     args = parser.parse_args()
     tcrs, seconds = over_seeds(args.corpus)

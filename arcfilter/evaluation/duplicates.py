@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from arcfilter.features.sets import PAIRS, WORDS
 from arcfilter.training.dataset import Dataset, Indices, Rows
 
 NEARLY_THE_SAME = 0.9  # features in common, as a share of the features that either has
@@ -21,11 +22,13 @@ _HASHES_PER_BAND = 8
 
 
 def group_duplicates(dataset: Dataset, likeness: float = NEARLY_THE_SAME) -> Indices:
-    """A group number for each message. Being alike in any one channel is enough.
+    """A group number for each message. Being alike in words, or in word pairs, is enough.
 
     The word pairs hold no headers, so they join copies that differ only in how they were sent.
+    The other channels see too little: one sender's headers are the same on any message.
     """
-    pairs = [pair for rows in dataset.channels for pair in _alike_pairs(rows, likeness)]
+    texts = dataset.channels[WORDS : PAIRS + 1]
+    pairs = [pair for rows in texts for pair in _alike_pairs(rows, likeness)]
     first, second = np.array(pairs, np.intp).reshape(-1, 2).T
     links = coo_array((np.ones(len(pairs)), (first, second)), shape=(len(dataset), len(dataset)))
     return connected_components(links, directed=False)[1].astype(np.intp)

@@ -6,7 +6,7 @@ Ling-Spam sets it apart and "!" and "$" are among its best features. Released: d
 
 from __future__ import annotations
 
-from arcfilter.features.tokens import hash_name, hash_names
+from arcfilter.features.tokens import hash_name, hash_names, within_limit
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def extract(message: Message) -> Features:
-    return (hash_names(_words(message)),)
+    return (within_limit(hash_names(_words(message))),)
 
 
 def name_features(message: Message) -> list[dict[int, str]]:

@@ -1,13 +1,15 @@
+from functools import partialmethod
+
 import numpy as np
 import pytest
 
 from arcfilter.errors import SourceError
 from arcfilter.evaluation.duplicates import group_duplicates
 from arcfilter.evaluation.protocols import split_mail
-from arcfilter.features.sets import MAIL
-from arcfilter.features.tokens import hash_names
-from arcfilter.training import dataset as dataset_module
+from arcfilter.features.sets import MAIL, open_feature_set
+from arcfilter.mail.message import read_message
 from arcfilter.training.builder import DatasetBuilder
+from arcfilter.training.dataset import Rows
 from tests.support.word_datasets import dataset_of, noisy_dataset
 
 
@@ -55,17 +57,18 @@ def test_copies_and_near_copies_share_a_fold(seed):
 
 @pytest.mark.parametrize("block", [50, 1 << 22])
 def test_messages_that_only_share_much_or_are_empty_are_not_duplicates(block, monkeypatch):
-    monkeypatch.setattr(dataset_module, "BLOCK_ENTRIES", block)
+    monkeypatch.setattr(Rows, "blocks", partialmethod(Rows.blocks, block))
     texts = ["", text("a"), f"{text('a', 90)} {text('b', 10)}", "", text("a", 98), ""]
     groups = group_duplicates(dataset_of((words, False) for words in texts))
     assert groups[1] == groups[4]
     assert len(set(groups)) == 5
 
 
-def test_the_same_body_under_other_headers_is_a_duplicate():
+def test_the_same_body_under_other_headers_is_a_duplicate_but_not_the_reverse():
     builder = DatasetBuilder(MAIL)
-    for headers, body in (("x", "a"), ("y", "a"), ("z", "b")):
-        builder.add((hash_names(text(headers).split()), hash_names(text(body).split())), True)
+    for sender, body in (("ann", "win a prize"), ("bob", "win a prize"), ("bob", "lunch at one")):
+        raw = f"From: {sender}@example.org\nX-Mailer: {sender}\nSubject: hi\n\n{body}\n"
+        builder.add(open_feature_set(MAIL).extract(read_message(raw.encode())), True)
     assert group_duplicates(builder.build()).tolist() == [0, 0, 1]
 
 

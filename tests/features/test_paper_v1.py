@@ -1,4 +1,4 @@
-from arcfilter.features import paper_v1
+from arcfilter.features import paper_v1, tokens
 from arcfilter.mail.message import read_message
 
 
@@ -30,3 +30,14 @@ def test_each_word_is_one_feature_however_often_it_comes_and_each_has_a_name():
 
 def test_an_empty_message_has_no_features():
     assert paper_v1.extract(read_message(b"")) == (b"",)
+
+
+def test_half_a_surrogate_pair_from_utf7_is_a_word_like_any_other():
+    raw = b"Subject: =?utf-7?q?+2AA-?=\nContent-Type: text/plain; charset=utf-7\n\nhi +2AA-\n"
+    assert "hi" in words(raw)
+    assert len(paper_v1.extract(read_message(raw))[0]) == 4 * len(words(raw))
+
+
+def test_the_limit_on_features_holds(monkeypatch):
+    monkeypatch.setattr(tokens, "MAX_FEATURES", 2)
+    assert len(paper_v1.extract(read_message(b"Subject: a b\n\nc d\n"))[0]) == 2 * 4

@@ -1,10 +1,11 @@
+from functools import partialmethod
 from math import log
 
 import numpy as np
 import pytest
 
 from arcfilter.features.tokens import hash_name
-from arcfilter.training import dataset as dataset_module
+from arcfilter.training.dataset import Rows
 from arcfilter.training.selection import information_gain, select_features
 from tests.support.word_datasets import dataset_of, noisy_dataset
 
@@ -38,7 +39,7 @@ def test_a_doubtful_label_counts_for_less():
 
 def test_working_in_blocks_changes_nothing(monkeypatch):
     whole = select_features(noisy_dataset(), 30)
-    monkeypatch.setattr(dataset_module, "BLOCK_ENTRIES", 100)
+    monkeypatch.setattr(Rows, "blocks", partialmethod(Rows.blocks, 100))
     pieces = select_features(noisy_dataset(), 30)
     assert pieces.keys.tolist() == whole.keys.tolist()
     assert (pieces.matrix != whole.matrix).nnz == 0
