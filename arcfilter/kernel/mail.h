@@ -119,9 +119,8 @@ void tree_end(Tree *tree, const Name *name, uint64_t tag);
 /* mail_tag.c. The values are again those of mail/html_elements.py. */
 
 enum { STYLE = 1, CLASS = 2, ID = 3, ALT = 4, PLACE = 7 };
-enum { LINK = 1 << 3, PRESENTS = 1 << 4, SAYS_HIDDEN = 1 << 5, SETS_FONT = (TINY | CLEAR) << 8 };
-enum { MAX_VALUE_BYTES = 20, MAX_ATTRIBUTES = 32 };
-enum { CACHE_BITS = 6 };
+enum { LINK = 1 << 3, SAYS_HIDDEN = 1 << 4, SETS_FONT = (TINY | CLEAR) << 8 };
+enum { MAX_TAG_LINKS = 8, CACHE_BITS = 6 };
 
 /* A dict of names, with the latest answers kept so that few look-ups need a Python object. */
 typedef struct {
@@ -134,15 +133,9 @@ typedef struct {
 
 typedef struct {
     Name name;
-    int role;
-    Span value;
-} Attribute;
-
-typedef struct {
-    Name name;
     Span source, places[PLACE + 1];
-    int roles, count;
-    Attribute listed[MAX_ATTRIBUTES];
+    int roles, target_count;
+    Span targets[MAX_TAG_LINKS];
 } Tag;
 
 /* False if an exception is set. */

@@ -95,56 +95,27 @@ static const byte *raw_end(Scan *scan, const Tag *tag, uint64_t kind)
     return kind & RAW_IF_CLOSED ? NULL : scan->end;
 }
 
-/* Copy in lower case and without white space. Returns the number of bytes written. */
-static size_t copy_squeezed(byte *out, size_t room, Span text)
-{
-    size_t size = 0;
-    for (const byte *at = text.at; at < text.end && size < room; at++)
-        if (!is_html_space(*at))
-            out[size++] = lower(*at);
-    return size;
-}
-
-static bool add_link(Scan *scan, Span value)
+static bool add_link(Scan *scan, Span target)
 {
     Buffer *link = &scan->scratch;
     link->size = 0;
-    if (!unescape(link, value, scan->entities, true))
+    if (!unescape(link, target, scan->entities, true))
         return false;
-    Span text = {link->data, link->data + link->size};
-    size_t size = copy_squeezed(link->data, scan->max_link_bytes, text);
+    size_t size = 0;
+    for (size_t i = 0; i < link->size && size < (size_t)scan->max_link_bytes; i++)
+        if (!is_html_space(link->data[i]))
+            link->data[size++] = lower(link->data[i]);
     if (size)
         set_add(&scan->links, link->data, size);
     return true;
 }
 
-static void add_attribute_tokens(Scan *scan, const Name *tag, const Attribute *attribute)
-{
-    byte token[2 * MAX_NAME_BYTES + 2 + MAX_VALUE_BYTES];
-    size_t size = tag->size;
-    memcpy(token, tag->letters, MAX_NAME_BYTES);
-    token[size++] = ':';
-    memcpy(token + size, attribute->name.letters, MAX_NAME_BYTES);
-    size += attribute->name.size;
-    set_add(&scan->markup, token, size);
-    if (attribute->role & PRESENTS) {
-        Span value = attribute->value;
-        value.end = value.at + Py_MIN(value.end - value.at, MAX_VALUE_BYTES);
-        value.end = find_byte(value.at, value.end, ',');
-        token[size++] = '=';
-        size += copy_squeezed(token + size, MAX_VALUE_BYTES, value);
-        set_add(&scan->markup, token, size);
-    }
-}
-
 static bool describe(Scan *scan, const Tag *tag)
 {
     set_add(&scan->markup, tag->name.letters, tag->name.size);
-    for (const Attribute *next = tag->listed; next < tag->listed + tag->count; next++) {
-        add_attribute_tokens(scan, &tag->name, next);
-        if (next->role & LINK && scan->links.room > 0 && !add_link(scan, next->value))
+    for (int i = 0; i < tag->target_count && scan->links.room > 0; i++)
+        if (!add_link(scan, tag->targets[i]))
             return false;
-    }
     Span alt = tag->places[ALT];
     if (!is_empty(alt)) {
         if (!resolve(scan, &alt, true))

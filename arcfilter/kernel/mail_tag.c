@@ -56,23 +56,23 @@ static const byte *read_attributes(const byte *at, const byte *end, Table *roles
             at++;
         if (at == end || *at == '>')
             return at;
-        Attribute attribute;
+        Name name;
+        Span value;
         uint64_t role;
-        at = read_name(at, end, &attribute.name, true);
-        at = read_value(at, end, &attribute.value);
-        if (!look_up(roles, &attribute.name, &role))
+        at = read_value(read_name(at, end, &name, true), end, &value);
+        if (!look_up(roles, &name, &role))
             return NULL;
-        tag->roles |= attribute.role = role & 0xFFFF;
+        tag->roles |= role & 0xFFFF;
         if (!tag->places[role & PLACE].at)
-            tag->places[role & PLACE] = attribute.value;
-        if (tag->count < MAX_ATTRIBUTES)
-            tag->listed[tag->count++] = attribute;
+            tag->places[role & PLACE] = value;
+        if (role & LINK && tag->target_count < MAX_TAG_LINKS)
+            tag->targets[tag->target_count++] = value;
     }
 }
 
 const byte *read_tag(const byte *start, const byte *end, Table *roles, Tag *tag)
 {
-    memset(tag, 0, offsetof(Tag, listed));
+    memset(tag, 0, offsetof(Tag, targets));
     const byte *at = read_name(start + 1 + (start[1] == '/'), end, &tag->name, false);
     at = read_attributes(at, end, roles, tag);
     if (at && at < end)

@@ -33,7 +33,7 @@ class Part:
         self.size = size  # of an attachment: about its decoded bytes, whatever the line ends
         self.text = text  # what the reader sees, normalised
         self.links = links  # targets of href, src and the like, lower case, one a line
-        self.markup = markup  # "font font:color font:color=#ff0000 ...", lower case
+        self.markup = markup  # distinct tag names, and "hidden-text" if there was any
 
 
 class Message:

@@ -18,13 +18,17 @@ Declarations = dict[bytes, bool]
 
 _PIXELS = {b"": 1, b"px": 1, b"pt": 1.33, b"pc": 16, b"mm": 3.8, b"cm": 38, b"in": 96, b"rem": 16}
 _RELATIVE = {b"em": 16, b"%": 0.16, b"ex": 8, b"ch": 8}
-_MAX_CLASSES = 50
+_MAX_CLASSES, _MAX_SELECTORS = 50, 100
 _MIN_FONT_PIXELS = 2
 _OFF_SCREEN_PIXELS = -999
 _LETTERS = b"abcdefghijklmnopqrstuvwxyz%"
 _INHERITS = (b"inherit", b"unset", b"smaller", b"larger", b"currentcolor")
 _STATES = {b"visibility": INVISIBLE, b"font-size": TINY, b"color": CLEAR, b"block": BLOCK}
 _COMBINATORS = bytes.maketrans(b">+~", b"   ")
+_NAME_STARTS = bytes(range(65, 91)) + bytes(range(97, 123)) + b"_"
+_SELECTOR_SHAPES = bytes.maketrans(
+    _NAME_STARTS + b"0123456789-#\n\t", b"a" * len(_NAME_STARTS) + b"0" * 11 + b".  "
+)
 _SHOWING = dict.fromkeys((b"visibility", b"font-size", b"color"), False)
 _SHOW_ALL = (INVISIBLE | TINY | CLEAR) << 8
 
@@ -212,8 +216,20 @@ def _read_sheet(sheet: bytes, applies: bool, rules: dict[bytes, Declarations]) -
         *heads, text = block.split(b"{")
         depth = max(0, depth + len(heads) - 1)
         if heads and (found := _declarations(text.lower())):
-            for selector in heads[-1].rpartition(b";")[2].split(b",")[:100]:
-                _add_rule(rules, selector.strip(), found, applies and not depth)
+            selectors = heads[-1].rpartition(b";")[2].split(b",")[:_MAX_SELECTORS]
+            sure = applies and not depth and all(map(_is_well_formed, selectors))
+            for selector in selectors:
+                _add_rule(rules, selector.strip(), found, sure)
+
+
+def _is_well_formed(selector: bytes) -> bool:
+    """A browser drops a whole rule for one bad selector. We vouch only for names and spaces."""
+    shape = selector.strip().translate(_SELECTOR_SHAPES)
+    return shape == b"*" or (
+        shape[:1] in (b"a", b".")
+        and not shape.translate(None, b"a0. ")
+        and shape.count(b".") == shape.count(b".a")
+    )
 
 
 def _add_rule(

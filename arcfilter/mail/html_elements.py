@@ -65,8 +65,7 @@ TAGS = {
 STYLE, CLASS, ID, ALT = 1, 2, 3, 4
 PLACE = 7
 LINK = 1 << 3
-PRESENTS = 1 << 4  # its value is a markup token
-SAYS_HIDDEN = 1 << 5
+SAYS_HIDDEN = 1 << 4
 SETS_SIZE = TINY << 8
 SETS_COLOUR = CLEAR << 8
 
@@ -77,13 +76,10 @@ ATTRIBUTES = {
     b"alt": ALT,
     b"hidden": SAYS_HIDDEN,
     b"href": LINK | SETS_COLOUR,
-    b"size": PRESENTS | SETS_SIZE,
-    b"color": PRESENTS | SETS_COLOUR,
+    b"size": SETS_SIZE,
+    b"color": SETS_COLOUR,
     **dict.fromkeys(b"src action formaction background poster data xlink:href".split(), LINK),
-    **dict.fromkeys(b"face align valign bgcolor text border target type method".split(), PRESENTS),
-    **dict.fromkeys(b"width height cellpadding cellspacing".split(), PRESENTS),
 }
 
 MAX_NAME_BYTES = 16
-MAX_VALUE_BYTES = 20
-MAX_ATTRIBUTES = 32  # of one tag, as links and markup
+MAX_TAG_LINKS = 8

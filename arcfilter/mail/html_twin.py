@@ -28,10 +28,10 @@ def scan_html(
     limits: tuple[int, int, int, int],
     /,
 ) -> tuple[bytes, bytes, bytes, bytes, bytes, bool]:
-    """Text, links, markup, image descriptions, style sheets, and whether any text was hidden.
+    """Text, links, tag names, image descriptions, style sheets, and whether any text was hidden.
 
     `data` has no NUL. `by_selector` says that `styles` needs each element's tag, class and id, and
-    not only its style attribute. `limits` are on depth, links, a link's bytes and markup tokens.
+    not only its style attribute. `limits` are on depth, links, a link's bytes and tag names.
     """
     scan = _Scan(data, tags, attributes, entities, styles, by_selector, limits)
     scan.run()
@@ -133,7 +133,7 @@ class _Scan:
 
     def _tag(self, match: re.Match[bytes]) -> int:
         name = match[2][: e.MAX_NAME_BYTES].lower()
-        listed: list[tuple[bytes, int, bytes]] = []
+        targets: list[bytes] = []
         places: dict[int, bytes] = {}
         roles = 0
         at = match.end()
@@ -144,8 +144,8 @@ class _Scan:
             role = self.attributes.get(key, 0)
             roles |= role
             places.setdefault(role & e.PLACE, value)
-            if len(listed) < e.MAX_ATTRIBUTES:
-                listed.append((key, role, value))
+            if role & e.LINK and len(targets) < e.MAX_TAG_LINKS:
+                targets.append(value)
         if not attribute or not attribute[1]:
             return len(self.data)
         tag = self.tags.get(name, 0)
@@ -158,7 +158,7 @@ class _Scan:
             tag = effect = 0
         state = self.open.start(name, tag, effect)
         if not (self.open.state if tag & e.RAW else state) & (e.GONE | e.INVISIBLE):
-            self._describe(name, listed, places.get(e.ALT, b""))
+            self._describe(name, targets, places.get(e.ALT, b""))
         if end < 0:
             return attribute.end()
         content = self.data[attribute.end() : end]
@@ -190,20 +190,12 @@ class _Scan:
         self.title_is_unclosed = True
         return -1 if tag & e.RAW_IF_CLOSED else len(self.data)
 
-    def _describe(self, name: bytes, listed: list[tuple[bytes, int, bytes]], alt: bytes) -> None:
-        self._add_token(name)
-        for key, role, value in listed:
-            self._add_token(name + b":" + key)
-            if role & e.PRESENTS:
-                value = value[: e.MAX_VALUE_BYTES].partition(b",")[0].translate(None, _SPACES)
-                self._add_token(name + b":" + key + b"=" + value.lower())
-            if role & e.LINK and len(self.links) < self.max_links:
-                link = _unescape(value, self.entities, True).translate(None, _SPACES)
-                if link := link[: self.max_link_bytes].lower():
-                    self.links[link] = None
+    def _describe(self, name: bytes, targets: list[bytes], alt: bytes) -> None:
+        if len(self.markup) < self.max_tokens:
+            self.markup[name] = None
+        for target in targets:
+            link = _unescape(target, self.entities, True).translate(None, _SPACES)
+            if (link := link[: self.max_link_bytes].lower()) and len(self.links) < self.max_links:
+                self.links[link] = None
         if alt:
             self.alt += _unescape(alt, self.entities, True).translate(_TO_SPACES) + b"\n"
-
-    def _add_token(self, token: bytes) -> None:
-        if len(self.markup) < self.max_tokens:
-            self.markup[token] = None

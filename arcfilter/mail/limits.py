@@ -33,6 +33,6 @@ MAX_BASE64_PADDINGS = 200_000
 MAX_HTML_DEPTH = 128
 MAX_LINKS = 2000  # distinct, of one part
 MAX_LINK_BYTES = 500
-MAX_MARKUP_TOKENS = 2000  # distinct, of one part
+MAX_MARKUP_TOKENS = 500  # distinct tag names of one part
 MAX_STYLES = 10_000  # distinct styled elements of one message
 MAX_STYLE_BYTES = 1 << 20  # of one message's style sheets and style attributes

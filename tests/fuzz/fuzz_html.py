@@ -14,7 +14,9 @@ WORDS = HTML_WORDS
 
 def check(data):
     text, links, markup = HtmlReader().read(b"first<br>" + data)
-    assert text.split(b"\n")[0] == b"first"
+    assert text.startswith(b"first")
+    if b"*" not in data and b"br" not in data.lower():  # or a style sheet may hide the line break
+        assert text.split(b"\n")[0] == b"first"
     assert_clean(links + markup)
     css = data.replace(b"\0", b"")
     styles = Styles(read_sheets(b"<style>\0" + css + b"\0", Budget()), Budget())

@@ -102,6 +102,8 @@ def test_hidden_text_is_markup_and_does_not_split_a_word(hidden):
         "<style>@media print{.h{display:none}}</style><p class=h>shown",
         "<style media=print>.h{display:none}</style><p class=h>shown",
         "<style>.h{display:none}@media (max-width:9cm){.h{display:block}}</style><p class=h>shown",
+        "<style>#{display:none}</style><p>shown",
+        "<style>.h,.1{display:none}</style><p class=h>shown",
         "<style>b .h,.h:hover,.H{display:none}</style><p class=h>shown",
         "<style>.h{display:none}</style><p class=h style=display:block>shown",
     ],
@@ -119,9 +121,6 @@ def test_links_are_distinct_and_decoded():
     assert found.links.split("\n") == expected
 
 
-def test_markup_names_tags_attributes_and_presentation():
-    found = read("<FONT Color=#FF0000 face='Times New Roman, serif' id=x>a</font><font><br/>")
-    assert found.markup.split() == [
-        *("font", "font:color", "font:color=#ff0000"),
-        *("font:face", "font:face=timesnewroman", "font:id", "br"),
-    ]
+def test_markup_names_each_visible_tag_once():
+    found = read("<FONT color=red>a</font><font><br/><o:p><div hidden><blink></div>")
+    assert found.markup == "font br o:p"
