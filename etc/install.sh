@@ -23,6 +23,7 @@ install_program() {
     [ -x $venv/bin/pip ] || /usr/bin/python3 -m venv $venv || die "no venv; $needs"
     $venv/bin/pip install --quiet "${source}[milter]" || die "pip failed; if on a build, $needs"
     ln -sfn $venv/bin/arcfilter /usr/local/bin/arcfilter
+    install -D -m 644 "$source/docs/arcfilter.1" /usr/local/share/man/man1/arcfilter.1
 }
 
 install_users_and_folders() {

@@ -13,8 +13,8 @@ from arcfilter.training.logistic import fit_logistic
 CAUTION = 20.0
 # Caution stops this many standard deviations above the mean ham, as no ham comes near there.
 FAR_FROM_HAM = 9.0
-# With more of a class beyond the other's median, it is the learner that is wrong, not the labels.
-MOST_MISFILED = 0.1
+# With more of a class on the other's side, it is the learner that is wrong, not the labels.
+MOST_OVERLAP = 0.1
 _LEAST_SLOPE = 1e-6
 
 
@@ -85,14 +85,12 @@ def budget_threshold(
 def _misfiled_ham(scores: Floats, spam: Bools) -> Bools:
     """The ham that is taken for spam in the wrong folder, lest it lift the threshold over all spam.
 
-    Real ham hardly ever scores above the median spam. Half of the misfiled spam does, so about as
-    many again are below the median: the next highest, if they are nearer to spam than to ham.
+    Misfiled spam scores like spam: half of it above the median spam, and half below. Real ham that
+    scores so high is the end of a tail, with many more just below, and then nothing is set aside.
     """
     typical_spam, typical_ham = np.median(scores[spam]), np.median(scores[~spam])
-    misfiled = np.zeros(len(scores), bool)
-    above = int((scores[~spam] >= typical_spam).sum())
-    if above <= MOST_MISFILED * (~spam).sum():
-        near = np.flatnonzero(~spam & (scores > (typical_ham + 3 * typical_spam) / 4))
-        likely = 2 * above + int(2 * math.sqrt(2 * above))  # with two standard deviations to spare
-        misfiled[near[np.argsort(-scores[near], kind="stable")[:likely]]] = True
-    return misfiled
+    near_spam = ~spam & (scores > (typical_ham + 3 * typical_spam) / 4)
+    likely = 2 * int((scores[~spam] >= typical_spam).sum())
+    overlap = (scores[~spam] > (typical_ham + typical_spam) / 2).mean()
+    is_apart = overlap <= MOST_OVERLAP and near_spam.sum() <= likely + 3 * math.sqrt(likely)
+    return np.asarray(near_spam & is_apart)

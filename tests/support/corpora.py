@@ -29,3 +29,14 @@ def spamassassin(tmp_path_factory):
     with tarfile.open(_archive("spamassassin.tar.xz")) as archive:
         archive.extractall(folder, filter="data")
     return folder / "spamassassin"
+
+
+@pytest.fixture(scope="session")
+def lingspam_folder(lingspam, tmp_path_factory):
+    """Ling-Spam's bare variant, unpacked: a folder with part1 to part10 in it."""
+    folder = tmp_path_factory.mktemp("lingspam")
+    with tarfile.open(lingspam) as archive:
+        archive.extractall(
+            folder, (file for file in archive if "/bare/" in file.name), filter="data"
+        )
+    return folder / "lingspam_public" / "bare"

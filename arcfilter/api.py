@@ -1,0 +1,43 @@
+"""The public Python API. Nothing else in the package is promised to stay as it is."""
+
+import os
+from dataclasses import dataclass
+
+from arcfilter.config.load import load_config
+from arcfilter.errors import ArcfilterError
+from arcfilter.filter.pipeline import judge
+from arcfilter.filter.rewrite import tag_message
+from arcfilter.model_file import load_model
+
+__all__ = ["ArcfilterError", "Filter", "Result"]
+
+
+@dataclass(frozen=True)
+class Result:
+    spam: bool
+    score: float
+    probability: float
+
+
+class Filter:
+    """A model and a config, found as the command finds them. Safe to share between threads.
+
+    Raises ArcfilterError if either cannot be used.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | None = None,
+        config: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self._config = load_config(None if config is None else os.fspath(config))
+        self._model = load_model(model or self._config.model)
+
+    def classify(self, message: bytes) -> Result:
+        verdict = judge(message, self._model, self._config)
+        assert verdict is not None  # there is always one when there is a model
+        return Result(verdict.spam, verdict.score, verdict.probability)
+
+    def tag(self, message: bytes) -> bytes:
+        """The message as `arcfilter --stdin` would write it."""
+        return tag_message(message, judge(message, self._model, self._config), self._config)

@@ -1,0 +1,105 @@
+import json
+import os
+import pty
+import termios
+
+import numpy as np
+import pytest
+
+from arcfilter.evaluation.measures import auc
+from arcfilter.model_file import load_model
+from tests.support import invented
+from tests.support.cli import ARCFILTER, arcfilter
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    return invented.write_folders(tmp_path_factory.mktemp("mail"), 30)
+
+
+def test_the_summary_says_what_was_read_and_what_to_expect(sources, tmp_path):
+    summary = arcfilter("train", *sources, "--model", tmp_path / "m").stdout.decode()
+    model = load_model(tmp_path / "m")
+    for fact in ("30 ham", "0% (0% to 11.6%), 0 of 30", "too little ham", "only tags", model.id):
+        assert fact in summary
+    assert (model.origin["learner"], model.origin["ham"], model.origin["spam"]) == ("arc", 30, 30)
+
+
+@pytest.mark.parametrize("dry_run", [[], ["--dry-run"]])
+def test_json_is_one_object_with_the_counts(sources, tmp_path, dry_run):
+    twice = [*sources, *sources[:2]]
+    done = arcfilter("train", *twice, "--model", tmp_path / "m", "--json", *dry_run)
+    fields = json.loads(done.stdout)
+    assert (fields["ham"], fields["spam"]) == (30, 30) and isinstance(fields["skipped"], dict)
+    assert (tmp_path / "m").exists() != bool(dry_run)
+
+
+@pytest.mark.parametrize("learner", ["arc", "nb", "adaboost", "arc-x4", "partition"])
+def test_a_small_model_of_any_learner_tags_clear_spam(sources, tmp_path, learner):
+    arcfilter("train", *sources, "--model", tmp_path / "m", "--learner", learner)
+    for raw, verdict in ((invented.spam(), b"spam"), (invented.ham(), b"ham")):
+        tagged = arcfilter("--stdin", "--model", tmp_path / "m", stdin=raw).stdout
+        assert tagged.startswith(b"X-Arcfilter: " + verdict)
+
+
+def test_lambda_sets_the_threshold_at_those_odds(sources, tmp_path):
+    arcfilter("train", *sources, "--model", tmp_path / "m", "--lambda", 9)
+    model = load_model(tmp_path / "m")
+    assert model.probability(model.threshold) == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "complaint"),
+    [
+        ([], 2, "--model FILE"),
+        (["--model", "absent/m"], 1, "not a writable folder"),
+        (["--model", "."], 1, "is a folder"),
+        (["--model", "m", "--max-fp", "0.1%"], 2, "write 0.001 for 0.1%"),
+        (["--model", "m", "--max-fp", "nan"], 2, "not a fraction"),
+        (["--model", "m", "--max-fp", "0.01", "--lambda", "9"], 2, "only one"),
+        (["--model", "m", "--features", "50"], 2, "choose another --learner"),
+        (["--model", "m", "--jobs", "0"], 2, "from 1 up"),
+    ],
+)
+def test_a_wrong_option_is_named(sources, tmp_path, options, status, complaint):
+    done = arcfilter("train", *sources, *options, status=status, cwd=tmp_path)
+    assert complaint in done.stderr.decode() and not os.listdir(tmp_path)
+
+
+def test_a_terminal_gets_a_progress_bar(sources, tmp_path):
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 80))
+    command = [ARCFILTER, "train", *map(str, sources), "--model", str(tmp_path / "m")]
+    child = os.posix_spawn(
+        ARCFILTER, command, os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, terminal, 2)]
+    )
+    assert os.waitpid(child, 0)[1] == 0
+    shown = os.read(screen, 1 << 16)
+    assert b"Reading mail:" in shown and b"Training:" in shown
+
+
+def test_audit_lists_the_misfiled_first(tmp_path):
+    sources = invented.write_folders(tmp_path, 100)
+    (tmp_path / "ham" / "odd.eml").write_bytes(
+        invented.spam().replace(b"Subject: ", b"Subject: \t")
+    )
+    (tmp_path / "spam" / "lost\x1b.eml").write_bytes(invented.ham())
+    lines = arcfilter("audit", *sources).stdout.decode().splitlines()
+    assert sorted(line.split("\t")[2].split("/")[-1] for line in lines) == [
+        "lost\\x1b.eml",
+        "odd.eml",
+    ]
+    output = arcfilter("audit", *sources, "--json", "--limit", 5).stdout
+    chances = [json.loads(line)["misfiled"] for line in output.splitlines()]
+    assert len(chances) == 5 and chances == sorted(chances, reverse=True) and chances[2] < 0.3
+
+
+def test_trained_on_the_earlier_half_of_real_mail_it_ranks_the_later(spamassassin, tmp_path):
+    lines = [line.split() for line in (spamassassin / "index").read_text().splitlines()]
+    for name, half in (("early", lines[:3023]), ("late", lines[3023:])):
+        (tmp_path / name).write_text("".join(f"{label} {spamassassin / p}\n" for label, p in half))
+    arcfilter("train", "--index", tmp_path / "early", "--model", tmp_path / "m")
+    done = arcfilter("classify", "--index", tmp_path / "late", "--model", tmp_path / "m", "--json")
+    scores = np.array([json.loads(line)["score"] for line in done.stdout.splitlines()])
+    assert 1 - auc(scores, np.array([label == "spam" for label, _ in lines[3023:]])) <= 0.0045
+    assert (tmp_path / "m").stat().st_size <= 5_000_000

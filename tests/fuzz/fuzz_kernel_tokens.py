@@ -1,0 +1,26 @@
+"""The kernel's tokenizer and look-up give what their twins give."""
+
+from array import array
+
+from arcfilter.features import tokens, tokens_twin  # noqa: F401  (so that it is instrumented)
+from arcfilter.kernel._native import hash_pieces, sum_weights
+from arcfilter.model.lookup import sum_weights_in_python
+
+WORDS = [b"://", b"www.", b"..", *(c.encode() for c in "é×،ก会々、한😀\U00020000\uffff")]
+
+
+def check(data):
+    text = data.decode("utf-8", "ignore")
+    kinds = range(tokens.FRAGMENTS + 1)
+    pieces = [(kind, "", text, 1 << 30) for kind in kinds]
+    pieces += [(kind, text[:2], text[2:], len(data) % 7) for kind in kinds]
+    singles, pairs = hash_pieces(pieces)
+    assert (singles, pairs) == tokens.hash_pieces_in_python(pieces)
+
+    keys = sorted({*memoryview(singles).cast("I")[::2], *memoryview(pairs).cast("I")})
+    weights = array("h", [key % 65536 - 32768 for key in keys]).tobytes()
+    table = array("I", keys).tobytes(), weights
+    assert sum_weights(singles, *table) == sum_weights_in_python(singles, *table)
+    # A table that is out of order may give any sum, but must not be overrun.
+    count = len(data) // 4
+    sum_weights(singles, data[: 4 * count], data[: 2 * count])

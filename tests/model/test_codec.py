@@ -1,0 +1,84 @@
+import math
+
+import msgpack
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from arcfilter.errors import ModelError
+from arcfilter.model.codec import decode, encode
+from arcfilter.model.unpack import unpack
+from tests.support.models import hashes, small_model, with_checksum
+
+DATA = encode(small_model())
+VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers(-(2**63), 2**64 - 1)
+    | st.floats(allow_nan=False)
+    | st.text()
+    | st.binary(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
+    max_leaves=15,
+)
+
+
+def rewritten(change):
+    fields = msgpack.unpackb(DATA)
+    change(fields)
+    return with_checksum(msgpack.packb(fields))
+
+
+def test_a_model_scores_the_same_after_loading():
+    model, loaded, features = small_model(), decode(DATA), (hashes("prize", "agenda"),)
+    assert loaded.ensemble.score(features) == model.ensemble.score(features)
+    assert (loaded.threshold, loaded.calibration, loaded.origin) == (1.5, (2, -1), model.origin)
+    assert encode(loaded) == DATA
+
+
+def test_the_id_follows_what_decides_verdicts_and_nothing_else():
+    later, stricter = small_model(), small_model()
+    later.origin["trained"], stricter.threshold = "tomorrow", 2.0
+    assert decode(DATA).id == decode(encode(later)).id != decode(encode(stricter)).id
+
+
+def test_every_cut_and_every_flipped_bit_is_refused():
+    for at in range(len(DATA)):
+        flips = [DATA[:at] + bytes([DATA[at] ^ 1 << bit]) + DATA[at + 1 :] for bit in range(8)]
+        for damaged in (DATA[:at], DATA + b"\0", *flips):
+            with pytest.raises(ModelError):
+                decode(damaged)
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        (lambda f: f.update(format=2), "format 2.*upgrade arcfilter"),
+        (lambda f: f["features"].update(version=99), "features.*upgrade arcfilter"),
+        (lambda f: f.update(magic="other"), "not an arcfilter model"),
+        (lambda f: f.update(threshold=math.nan), "threshold"),
+        (lambda f: f.update(id="a\r\nX-Forged: 1"), "'id'"),
+        (lambda f: f.update(members=[]), "members"),
+        (lambda f: f.pop("combine"), "combine"),
+        (lambda f: f["members"][0].update(weights=b"\0\0"), "weights"),
+        (lambda f: f["members"][0].update(channel=1), "channel"),
+        (lambda f: f["members"][0].update(norm="known_features"), "norm"),
+        (lambda f: f["members"][1].update(keys=bytes(400)), "keys"),
+    ],
+)
+def test_a_wrong_field_is_named_even_under_a_right_checksum(change, complaint):
+    with pytest.raises(ModelError, match=complaint):
+        decode(rewritten(change))
+
+
+@given(VALUES | st.sampled_from(["x" * 70_000, b"x" * 70_000, [0] * 1024]))
+def test_our_reader_reads_what_msgpack_writes(value):
+    assert unpack(msgpack.packb(value)) == value
+
+
+@pytest.mark.parametrize(
+    "data", [b"", b"\x91" * 100_000, b"\xdd\xff\xff\xff\xff", b"\xc6\xff\xff\xff\xff", b"\x81\1\1"]
+)
+def test_our_reader_refuses_false_claims_and_deep_nesting(data):
+    with pytest.raises(ValueError):
+        unpack(data)

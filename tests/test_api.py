@@ -1,0 +1,19 @@
+import pytest
+
+from arcfilter.api import ArcfilterError, Filter
+from tests.support import invented
+from tests.support.cli import arcfilter
+
+
+def test_the_api_gives_what_the_command_gives(model_path):
+    spam_filter, raw = Filter(model_path), invented.spam()
+    assert spam_filter.tag(raw) == arcfilter("--stdin", "--model", model_path, stdin=raw).stdout
+    spam, ham = spam_filter.classify(raw), spam_filter.classify(invented.ham())
+    assert spam.spam and not ham.spam
+    assert spam.score > ham.score and spam.probability > 0.5 > ham.probability
+
+
+@pytest.mark.parametrize("what", ["model", "config"])
+def test_a_missing_file_is_our_error(tmp_path, what):
+    with pytest.raises(ArcfilterError, match="absent"):
+        Filter(**{what: tmp_path / "absent"})

@@ -1,0 +1,114 @@
+import math
+
+import numpy as np
+import pytest
+
+from arcfilter.executor import InlineExecutor, ProcessExecutor
+from arcfilter.features.sets import PAPER
+from arcfilter.features.tokens import hash_name
+from arcfilter.model.codec import decode, encode
+from arcfilter.training import arc, arc_boosted
+from arcfilter.training.arc_counted import count
+from arcfilter.training.audit import rank_misfiled
+from arcfilter.training.builder import DatasetBuilder
+from arcfilter.training.settings import Settings
+from arcfilter.training.tables import score_dataset
+from arcfilter.training.train import inner_folds, train_model
+from tests.support import invented
+from tests.support.models import dataset_of, features_of, hashes
+
+LABELS = np.arange(440) % 2 == 1
+MESSAGES = [invented.message(number, bool(spam)) for number, spam in enumerate(LABELS)]
+
+
+@pytest.fixture(scope="module")
+def dataset():
+    return dataset_of(MESSAGES, LABELS)
+
+
+def words(spam, ham):
+    builder = DatasetBuilder(PAPER)
+    for text in spam + ham:
+        builder.add((hashes(*text.split()),), len(builder._spam) < len(spam))
+    built = builder.build()
+    return built.channels[0], built.spam, built.weight
+
+
+def weights(member, names):
+    table = np.frombuffer(member.keys, np.uint32), np.frombuffer(member.weights, np.int16)
+    steps = dict(zip(*(column.tolist() for column in table), strict=True))
+    return [steps.get(hash_name(name), 0) * member.scale for name in names]
+
+
+def test_the_counted_member_worked_by_hand():
+    member = count("", 0, *words(["a b", "a"], ["b c", "b", "d", "d"]), 100)
+    # a: in 2 messages, all spam, so (0.05 + 2) / 2.1. b: in half of each class. c: in 1 ham.
+    expected = [math.log(2.05 / 0.05), 0, math.log(0.05 / 1.05)]
+    assert weights(member, "abc") == pytest.approx(expected, abs=1e-3)
+    margin = member.margin((hashes("a", "b", "c"),))
+    assert margin == pytest.approx((expected[0] + expected[2]) / (2 + 10), abs=1e-3)
+
+
+def test_a_boosting_round_worked_by_hand():
+    member = arc_boosted.boost(*words(["a", "a", "a", "b"], ["a", "b", "b", "b"]), 1, 100)
+    # Naive Bayes gives a and b opposite weights, and the best vote makes the odds 3 to 1.
+    assert member.margin((hashes("a"),)) == pytest.approx(math.log(3), abs=1e-3)
+    assert member.margin((hashes("b"),)) == pytest.approx(-math.log(3), abs=1e-3)
+
+
+def test_a_round_weighs_features_by_their_smoothed_frequencies():
+    member = arc_boosted.boost(*words(["a c", "a", "b"], ["a", "b", "b", "b"]), 1, 100)
+    a, c = weights(member, "ac")
+    expected = math.log((2 / 3 + 0.015) / (1 / 4 + 0.015)) / math.log((1 / 3 + 0.015) / 0.015)
+    assert a / c == pytest.approx(expected, abs=1e-3)
+
+
+def test_no_message_pulls_more_than_ten_average_ones():
+    shares = arc_boosted._bounded(np.array([1.0] + [0.001] * 999))
+    assert shares[0] == pytest.approx(0.01999 / (0.01999 + 0.999))
+
+
+def test_numpy_and_the_filter_give_the_same_bits_before_and_after_saving(dataset):
+    model = train_model(dataset, Settings(), InlineExecutor()).model
+    expected = score_dataset(model.ensemble, dataset)[:40].tolist()
+    for ensemble in (model.ensemble, decode(encode(model)).ensemble):
+        assert [ensemble.score(features_of(raw)) for raw in MESSAGES[:40]] == expected
+
+
+def test_the_model_does_not_depend_on_the_number_of_workers(dataset):
+    models = [
+        train_model(dataset, Settings(), e).model for e in (InlineExecutor(), ProcessExecutor(2))
+    ]
+    assert len({decode(encode(model)).id for model in models}) == 1
+
+
+def test_held_out_scores_come_from_an_ensemble_that_never_met_that_mail(dataset):
+    held_out = train_model(dataset, Settings(), InlineExecutor()).held_out
+    out = inner_folds(LABELS) == 2
+    alone = dataset_of([raw for raw, o in zip(MESSAGES, out, strict=True) if not o], LABELS[~out])
+    assert (
+        score_dataset(arc.fit(alone, Settings()), dataset)[out].tolist() == held_out[out].tolist()
+    )
+
+
+def test_wrong_labels_are_found_and_do_not_spoil_the_threshold():
+    flipped = np.arange(7, 440, 33)
+    noisy = dataset_of(MESSAGES, LABELS ^ np.isin(np.arange(440), flipped))
+    training = train_model(noisy, Settings(), InlineExecutor())
+    assert set(rank_misfiled(noisy, training.held_out)[: len(flipped)]) == set(flipped)
+    fresh = [features_of(invented.message(1000 + n, n % 2 == 1)) for n in range(200)]
+    flagged = np.array([training.model.is_spam(training.model.ensemble.score(f)) for f in fresh])
+    assert not flagged[::2].any() and flagged[1::2].mean() > 0.8
+
+
+def test_the_table_size_bounds_the_model(dataset):
+    members = arc.fit(dataset, Settings(table_size=500)).members
+    assert 0 < sum(len(member.keys) // 4 for member in members) <= 500
+    assert len(members[1].keys) // 4 == 250
+
+
+@pytest.mark.parametrize(("size", "only_tags"), [(2, True), (3, True), (399, True), (400, False)])
+def test_any_amount_of_mail_trains_but_little_only_tags(dataset, size, only_tags):
+    model = train_model(dataset.take(np.arange(size)), Settings(), InlineExecutor()).model
+    assert bool(decode(encode(model)).tag_only) == only_tags
+    assert not model.is_spam(model.ensemble.score(features_of(invented.ham())))
