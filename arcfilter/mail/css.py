@@ -216,15 +216,18 @@ def _read_sheet(sheet: bytes, applies: bool, rules: dict[bytes, Declarations]) -
         *heads, text = block.split(b"{")
         depth = max(0, depth + len(heads) - 1)
         if heads and (found := _declarations(text.lower())):
-            selectors = heads[-1].rpartition(b";")[2].split(b",")[:_MAX_SELECTORS]
+            listed = heads[-1].rpartition(b";")[2].split(b",")[:_MAX_SELECTORS]
+            selectors = [selector.strip() for selector in listed]
             sure = applies and not depth and all(map(_is_well_formed, selectors))
             for selector in selectors:
-                _add_rule(rules, selector.strip(), found, sure)
+                _add_rule(rules, selector, found, sure)
 
 
 def _is_well_formed(selector: bytes) -> bool:
-    """A browser drops a whole rule for one bad selector. We vouch only for names and spaces."""
-    shape = selector.strip().translate(_SELECTOR_SHAPES)
+    """A browser drops a whole rule for one bad selector. We vouch only for the plainest."""
+    for state in (b":link", b":visited", b":hover", b":active"):
+        selector = selector.removesuffix(state)
+    shape = selector.translate(_SELECTOR_SHAPES)
     return shape == b"*" or (
         shape[:1] in (b"a", b".")
         and not shape.translate(None, b"a0. ")
