@@ -82,7 +82,7 @@ def main():
         bench = Bench(
             folder, ours.model, config, theirs, mails, training, unseen, args.rounds, args.thin
         )
-        print_table(HEADINGS, list(measure(bench, args.row or ROWS, targets)), labels=2)
+        print_table(HEADINGS, measure(bench, args.row or ROWS, targets), labels=2)
     return targets.exit_status
 
 

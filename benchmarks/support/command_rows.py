@@ -64,14 +64,15 @@ def train(bench):
 def stdin(bench):
     # An editable install's import hook slows `python -c pass` too, which flatters the ratio.
     editable = run(sys.executable, "-I", "-c", _IS_EDITABLE) == ["True"]
+    flaw = "not valid on an editable install" if editable else ""
     rivals = (
         _per_message([ARCFILTER, "--stdin", "--config", bench.config], b"X-Arcfilter:"),
         _per_message([sys.executable, "-c", "pass"], b""),
     )
     seconds = interleave(rivals, bench.rounds, bench.sample)
     for name, (ours, theirs) in _milliseconds(seconds):
-        what = f"`--stdin`, {name}" + (" (**not valid: editable install**)" if editable else "")
-        yield Comparison(what, ours, "`python -c pass`", theirs, " ms", most=2.5)
+        what = f"`--stdin`, {name}"
+        yield Comparison(what, ours, "`python -c pass`", theirs, " ms", most=2.5, flaw=flaw)
 
 
 def spamc(bench):

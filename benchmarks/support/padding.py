@@ -36,11 +36,12 @@ def pad(raw, words):
         for part in message.walk()
         if part.get_content_maintype() in ("text", "multipart") and not part.is_multipart()
     ]
-    if not texts or message.defects:
+    if not texts:
         return raw + b"\n" + padding + b"\n"
     for part in texts:
         _pad_part(part, padding)
-    return message.as_bytes(unixfrom=bool(message.get_unixfrom()))
+    # The original head, which the email package would fold anew.
+    return raw.partition(b"\n\n")[0] + b"\n\n" + message.as_bytes().partition(b"\n\n")[2]
 
 
 def shows(raw, words):

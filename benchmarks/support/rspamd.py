@@ -3,12 +3,14 @@
 Unlike the stock set-up it learns every message and scores from the first, which favours it.
 """
 
+import functools
 import http.client
 import json
 import os
 import re
 import socket
 import subprocess
+import tempfile
 from contextlib import ExitStack
 
 from benchmarks.support.filters import Filter
@@ -18,7 +20,7 @@ from tests.support.rig import program, running, wait_for
 _CONFIG = """
 lua = "@/probability.lua";
 options {
-  filters = ""; tempdir = "@"; hs_cache_dir = "@"; disable_hyperscan = true;
+  filters = ""; tempdir = "@"; hs_cache_dir = "%s"; disable_hyperscan = true;
   url_tld = "${SHAREDIR}/effective_tld_names.dat"; dns { nameserver = ["127.0.0.1:%d"]; }
   classify_headers = ["User-Agent", "X-Mailer", "Content-Type", "X-MimeOLE"];
   allow_raw_input = true; words_decay = 600;
@@ -53,6 +55,12 @@ rspamd_config:register_symbol{name = 'PROBABILITY', type = 'postfilter', score =
 """
 
 
+@functools.cache
+def _pattern_cache():
+    """Shared, as rspamd otherwise spends some 20 s of each start compiling its list of domains."""
+    return tempfile.TemporaryDirectory()
+
+
 class Rspamd(Filter):
     """Spam is when BAYES_SPAM fires. With `milter_workers`, it listens on `milter` too."""
 
@@ -65,7 +73,7 @@ class Rspamd(Filter):
             # It insists on a name server, though it has nothing to ask. This one is deaf.
             resolver = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
             resolver.bind(("127.0.0.1", 0))
-            config = _CONFIG % resolver.getsockname()[1]
+            config = _CONFIG % (_pattern_cache().name, resolver.getsockname()[1])
             config += _MILTER % milter_workers if milter_workers else ""
             (home / "config").write_text(config.replace("@", str(home)))
             self._start(stack, [*redis, "--unixsocket", home / "redis.sock"], "redis.sock")

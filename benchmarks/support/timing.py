@@ -18,17 +18,19 @@ class Comparison(NamedTuple):
     unit: str
     least: float | None = None
     most: float | None = None
+    flaw: str = ""  # why the ratio proves nothing
 
     def cells(self, targets):
         ratios = [ours / theirs for ours, theirs in zip(self.ours, self.theirs, strict=True)]
         ratio = statistics.median(ratios)
+        within = ratio >= self.least if self.least else ratio <= self.most
         return (
             self.what,
             self.peer,
             *(_figure(statistics.median(side), self.unit) for side in (self.ours, self.theirs)),
             f"{ratio:.3g} ({min(ratios):.3g} to {max(ratios):.3g})",
             f"≥ {self.least:g}" if self.least else f"≤ {self.most:g}",
-            targets.check(ratio >= self.least if self.least else ratio <= self.most),
+            targets.check(within and not self.flaw) + (f" ({self.flaw})" if self.flaw else ""),
         )
 
 
