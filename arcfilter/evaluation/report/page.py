@@ -85,9 +85,7 @@ def _card(result: Result) -> Markup:
 def _tcr_section(results: Sequence[Result]) -> list[Markup]:
     plots = figures.tcr_plots(results)
     if not plots:
-        return [
-            _note("arc keeps every feature. Add --learner nb --features 50,200,700 to see one.")
-        ]
+        return [_note("arc has no M. For this plot, add --learner nb --features 50,200,700.")]
     note = (
         "TCR is the cost of having no filter over the cost of this one's mistakes, with a false "
         "positive counted λ times. Higher is better."
