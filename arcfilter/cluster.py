@@ -119,11 +119,12 @@ def open_cluster(address: str) -> Iterator[ClusterExecutor]:
     except ImportError:
         raise missing_extra("--scheduler", "cluster") from None
 
+    connect: Callable[..., Any] = Client  # which has no type hints
     logging.getLogger("distributed").setLevel(logging.CRITICAL)  # we report failures, once
     # A training set is meant to be a large part of the graph.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
         try:
-            client: Any = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            client = connect(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except ValueError:
             raise UsageError(
                 f"{address!r} is not a scheduler's address; write it as tcp://HOST:PORT"

@@ -1,10 +1,10 @@
 """Replay the SpamAssassin corpus as 25 nights at a site whose users correct most mistakes.
 
-    python benchmarks/replay.py CORPUS/index [--plot docs/img/replay.svg]
+    python benchmarks/replay.py CORPUS/index [--plot docs/img/replay.png]
     python benchmarks/replay.py CORPUS/index --timing
 
 The first 1,000 messages are already sorted, and give the first night's model. The rest are cut
-into 25 days. Each day's mail passes through `arcfilter --stdin` into a Maildir. Users read their
+into 25 days. Each day's mail passes through the --stdin code into a Maildir. Users read their
 inbox and move 80% of the mistakes; then `arcfilter retrain` runs. The corpus covers months, so
 each day's files are aged by a week before that, or by --days.
 
@@ -22,11 +22,11 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from arcfilter.filter.headers import read_own_verdict
+from arcfilter.frontends.stdin import filter_message
 from arcfilter.stores.index import read_index
 
 ARCFILTER = os.path.join(os.path.dirname(sys.executable), "arcfilter")
@@ -59,12 +59,20 @@ class Site:
                 for part in ("cur", "new", "tmp"):
                     (root / "mail" / str(account) / folder / part).mkdir(parents=True)
 
-    def run(self, *arguments, stdin=b"", allowed=(0,)):
+    def run(self, *arguments, allowed=(0,)):
         command = [ARCFILTER, *map(str, arguments), "--config", self.config]
-        done = subprocess.run(command, input=stdin, capture_output=True)
-        if done.returncode not in allowed or (stdin and done.stderr):
+        done = subprocess.run(command, capture_output=True)
+        if done.returncode not in allowed:
             sys.exit(done.stderr.decode())
         return done.stdout
+
+    def tag(self, raw):
+        """What `arcfilter --stdin` writes, without a process for each message."""
+        failures = []
+        pieces, _ = filter_message(raw, ["--stdin", "--config", str(self.config)], failures)
+        if failures:
+            raise failures[0]
+        return b"".join(pieces)
 
     def retrain(self):
         return json.loads(self.run("retrain", "--json", allowed=(0, 3)))
@@ -101,15 +109,12 @@ def replay(mail, root, seed, days_per_night):
 
 
 def deliver(site, today, users):
-    def tag(message):
-        return site.run("--stdin", stdin=message[2].read_bytes())
-
     verdicts = []
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for (number, spam, _), tagged in zip(today, pool.map(tag, today), strict=True):
-            verdicts.append(verdict := read_own_verdict(tagged))
-            corrected = verdict != spam and users.random() < CORRECTED
-            site.file(number, tagged, spam if corrected else verdict)
+    for number, spam, path in today:
+        tagged = site.tag(path.read_bytes())
+        verdicts.append(verdict := read_own_verdict(tagged))
+        corrected = verdict != spam and users.random() < CORRECTED
+        site.file(number, tagged, spam if corrected else verdict)
     return verdicts
 
 

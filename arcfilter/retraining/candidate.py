@@ -4,7 +4,7 @@ The twin learns everything but the most recent mail, on which it is then judged.
 reach neither its weights nor its threshold. The candidate itself learns them too.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from arcfilter.retraining.incumbent import Incumbent
 from arcfilter.retraining.ledger import Course
 from arcfilter.retraining.syllabus import Syllabus
 from arcfilter.training.dataset import Bools, Dataset, Floats, Indices
+from arcfilter.training.learned import note_learned
 from arcfilter.training.settings import Settings
 from arcfilter.training.tables import score_dataset
+from arcfilter.training.threshold import calibrate
 from arcfilter.training.train import Training, finish_model, fit_ensemble, train_model
 
 # The most of each class that is held back, so that the twin stays like the candidate.
@@ -27,6 +29,8 @@ LEAST_RECENT = 20
 MOST_CHURN = 0.2
 # A changed label is not among the recent mail, so it counts as this many new messages.
 RELABEL_CHURN = 10
+# When more of the ham than this looks like spam, the fault is the model's and not the labels'.
+MOST_SUSPECT_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,8 @@ def churn_after(syllabus: Syllabus, live: Incumbent | None) -> int | None:
 def train_fully(syllabus: Syllabus, live: Incumbent | None, executor: Executor) -> Candidate:
     """Cross-validate afresh, as `train` does."""
     dataset, settings = syllabus.dataset, syllabus.settings
-    training = train_model(dataset, settings, executor, syllabus.tag_only)
+    plain = train_model(dataset, settings, executor)
+    training = _finish(plain.model.ensemble, syllabus, np.arange(len(dataset)), plain.held_out)
     course = syllabus.course(training.held_out, churn=0)
     if live is None:
         return Candidate(training, course, None)
@@ -68,7 +73,9 @@ def train_fully(syllabus: Syllabus, live: Incumbent | None, executor: Executor) 
     fair = bool(recent.sum() >= LEAST_RECENT)
     if not fair:
         recent = _recent(~np.isnan(live.scores), dataset.spam)
-    twin = train_model(dataset.take(np.flatnonzero(~recent)), settings, executor).model
+    rest = np.flatnonzero(~recent)
+    plain = train_model(dataset.take(rest), settings, executor)
+    twin = _finish(plain.model.ensemble, syllabus, rest, plain.held_out).model
     return Candidate(training, course, _try(twin, dataset, recent, fair))
 
 
@@ -81,11 +88,38 @@ def train_quickly(syllabus: Syllabus, live: Incumbent, churn: int, executor: Exe
     ensemble, *twins = executor.map(_fit, (dataset, settings), parts)
     held_out, trial = live.scores.copy(), None
     for twin in twins:
-        model = finish_model(twin, dataset.take(rest), held_out[rest], settings).model
+        model = _finish(twin, syllabus, rest, held_out[rest]).model
         trial = _try(model, dataset, recent, fair=True)
         held_out[recent] = trial.scores
-    training = finish_model(ensemble, dataset, held_out, settings, syllabus.tag_only)
+    training = _finish(ensemble, syllabus, np.arange(len(dataset)), held_out)
     return Candidate(training, syllabus.course(held_out, churn), trial)
+
+
+def score_among_peers(syllabus: Syllabus, executor: Executor) -> Floats:
+    """Held-out scores from folds that ignore time, so that a campaign is never held out whole."""
+    order = np.random.default_rng(syllabus.settings.seed).permutation(len(syllabus))
+    scores = np.zeros(len(order))
+    scores[order] = train_model(syllabus.dataset.take(order), syllabus.settings, executor).held_out
+    return scores
+
+
+def _finish(ensemble: Ensemble, syllabus: Syllabus, rows: Indices, held_out: Floats) -> Training:
+    """Set the threshold on these rows, less the unconfirmed ham that looks like spam.
+
+    Much of that is missed spam that nobody moved. It would lift the threshold, so that more is
+    missed and left lying, night after night. Real ham that we flag comes back as a correction.
+    """
+    spam, dataset = syllabus.spam[rows], syllabus.dataset
+    slope, intercept = calibrate(held_out, spam)
+    suspect = syllabus.unconfirmed[rows] & ~spam & (slope * held_out + intercept > 0)
+    if suspect.sum() > MOST_SUSPECT_SHARE * (~spam).sum():
+        suspect[:] = False
+    kept = rows[~suspect]
+    part = dataset if len(kept) == len(dataset) else dataset.take(kept)
+    done = finish_model(ensemble, part, held_out[~suspect], syllabus.settings, syllabus.tag_only)
+    if suspect.any():  # the members learned it all the same
+        done.model.origin |= {"ham": int((~spam).sum()), "learned": note_learned(dataset)}
+    return replace(done, held_out=held_out)
 
 
 def _recent(eligible: Bools, spam: Bools) -> Bools:

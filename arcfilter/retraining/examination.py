@@ -6,12 +6,19 @@ from arcfilter.executor import Executor
 from arcfilter.model.model import Model
 from arcfilter.model_file import load_model
 from arcfilter.retraining import gate, guards
-from arcfilter.retraining.candidate import Candidate, churn_after, train_fully, train_quickly
+from arcfilter.retraining.candidate import (
+    Candidate,
+    churn_after,
+    score_among_peers,
+    train_fully,
+    train_quickly,
+)
 from arcfilter.retraining.incumbent import Incumbent, consult
 from arcfilter.retraining.intake import Intake
 from arcfilter.retraining.ledger import Ledger
 from arcfilter.retraining.proposal import Proposal
 from arcfilter.retraining.syllabus import Syllabus
+from arcfilter.training.dataset import Floats
 
 
 @dataclass(frozen=True)
@@ -69,18 +76,26 @@ class Examination:
 
     def _train(self, live: Incumbent | None) -> Finding:
         """The short cut may accept a candidate, but only a full training refuses one."""
-        churn = churn_after(self.syllabus, live)
+        syllabus, executor = self.syllabus, self.executor
+        churn = churn_after(syllabus, live)
         if live and churn is not None:
-            finding = self._judge(train_quickly(self.syllabus, live, churn, self.executor), live)
+            candidate = train_quickly(syllabus, live, churn, executor)
+            finding = self._judge(candidate, live, self._doubts(live, candidate.training.held_out))
             if not finding.objections:
                 return finding
-        return self._judge(train_fully(self.syllabus, live, self.executor), live)
+        candidate = train_fully(syllabus, live, executor)
+        doubts = self._doubts(live, candidate.training.held_out)
+        if doubts:
+            doubts = self._doubts(live, score_among_peers(syllabus, executor))
+        return self._judge(candidate, live, doubts)
 
-    def _judge(self, candidate: Candidate, live: Incumbent | None) -> Finding:
-        syllabus, held_out = self.syllabus, candidate.training.held_out
-        objections = list(guards.flooded(syllabus, live, held_out)) if live else []
-        objections += guards.unsound(syllabus, held_out)
-        if not live or not candidate.trial:
-            return Finding(objections, candidate)
-        objections += gate.objections(syllabus, live, candidate)
-        return Finding(objections, candidate, gate.compare(syllabus, live, candidate.trial))
+    def _doubts(self, live: Incumbent | None, held_out: Floats) -> list[str]:
+        floods = guards.flooded(self.syllabus, live, held_out) if live else ()
+        return [*floods, *guards.unsound(self.syllabus, held_out)]
+
+    def _judge(self, candidate: Candidate, live: Incumbent | None, doubts: list[str]) -> Finding:
+        if not live:
+            return Finding(doubts, candidate)
+        objections = [*doubts, *gate.objections(self.syllabus, live, candidate)]
+        trial = candidate.trial
+        return Finding(objections, candidate, trial and gate.compare(self.syllabus, live, trial))

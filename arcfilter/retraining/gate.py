@@ -5,11 +5,13 @@ A difference has to be both large and unlikely to be chance, so that noise refus
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from arcfilter.evaluation.measures import auc, count_outcomes
 from arcfilter.retraining.candidate import Candidate, Trial
+from arcfilter.retraining.guards import MOST_CHANGED
 from arcfilter.retraining.incumbent import Incumbent
 from arcfilter.retraining.syllabus import Syllabus
 from arcfilter.training.dataset import Bools, Floats
@@ -21,6 +23,7 @@ WORSE_CHANCE = 0.01
 _WORSE_ERRORS = 2.33  # standard errors, for the same chance
 # A threshold that few ham messages set moves the catch rate this much from night to night.
 LEAST_LOST_SPAM = 0.15
+LEAST_LOST_OVERALL = 0.3
 LEAST_LOST_AUC = 0.01
 FALSE_POSITIVE_COST = 9  # in missed spams: the paper's middle λ
 # A label that nobody confirmed sides with the model that gave it, even where that one was wrong.
@@ -60,44 +63,90 @@ def compare(syllabus: Syllabus, live: Incumbent, trial: Trial) -> Comparison:
 def objections(syllabus: Syllabus, live: Incumbent, candidate: Candidate) -> Iterator[str]:
     trial = candidate.trial
     # A model is flattered by mail that it learned, so then a defeat needs a second proof.
-    if trial is None or not (trial.fair or _promises_less(live, candidate)):
-        return
-    seen, rows = compare(syllabus, live, trial), trial.rows
-    spam, old_scores = syllabus.spam[rows], live.scores[rows]
-    old, new = old_scores > live.model.threshold, trial.scores > trial.threshold
-    counts = np.where(syllabus.unconfirmed[rows], UNCONFIRMED_COUNTS, 1.0)
-    more_fp, fewer_fp = _disagreements(old, new, ~spam, counts)
-    more_missed, fewer_missed = _disagreements(~old, ~new, spam, counts)
+    promises_less = _promises_less(live, candidate)
+    if trial and (trial.fair or promises_less):
+        yield from _over_budget(syllabus, live, trial)
+        yield from _worse(syllabus, live, trial)
+    if live.course or promises_less:
+        yield from _threshold_runs_away(syllabus, live, candidate)
 
-    budget = syllabus.settings.max_fp
-    flagged = int(counts[new & ~spam].sum())
-    if rate_interval(flagged, seen.ham)[0] > budget and _beyond(BUDGET_CHANCE, more_fp, fewer_fp):
+
+def _over_budget(syllabus: Syllabus, live: Incumbent, trial: Trial) -> Iterator[str]:
+    seen, budget = compare(syllabus, live, trial), syllabus.settings.max_fp
+    mistakes = _mistakes(syllabus, live, trial, among_spam=False)
+    low, _ = rate_interval(mistakes.new, seen.ham)
+    if low > budget and mistakes.lean_against_new(BUDGET_CHANCE):
         yield (
             f"the candidate breaks the false-positive budget of {100 * budget:g}%: of "
             f"{seen.ham:,} recent good messages it calls {seen.candidate.false_positives:,} "
             f"spam, and the live model {seen.live.false_positives:,}"
         )
-    lost = more_missed - fewer_missed - FALSE_POSITIVE_COST * max(fewer_fp - more_fp, 0)
-    # A budget that the operator has tightened is meant to cost spam.
+
+
+def _worse(syllabus: Syllabus, live: Incumbent, trial: Trial) -> Iterator[str]:
+    seen = compare(syllabus, live, trial)
+    on_ham, on_spam = (_mistakes(syllabus, live, trial, spam) for spam in (False, True))
+    lost = _net_loss(on_spam.new_alone - on_spam.old_alone, on_ham.old_alone - on_ham.new_alone)
     if (
-        budget >= (live.recorded("settings", "max_fp") or 0)
+        not _is_tightened(syllabus, live)
         and lost > LEAST_LOST_SPAM * seen.spam
-        and _beyond(WORSE_CHANCE, more_missed, fewer_missed)
+        and on_spam.lean_against_new(WORSE_CHANCE)
     ):
         yield (
             f"the candidate is significantly worse: of {seen.spam:,} recent spam messages it "
             f"misses {seen.candidate.missed:,}, and the live model {seen.live.missed:,}"
         )
-    elif _ranks_worse(old_scores, trial.scores, spam):
+    elif _ranks_worse(live.scores[trial.rows], trial.scores, syllabus.spam[trial.rows]):
         yield (
-            f"the candidate is significantly worse at telling {len(rows):,} recent messages "
+            f"the candidate is significantly worse at telling {len(trial.rows):,} recent messages "
             f"apart: its AUC is {seen.candidate.auc:.3f}, the live model's {seen.live.auc:.3f}"
         )
 
 
-def _disagreements(old: Bools, new: Bools, among: Bools, counts: Floats) -> tuple[int, int]:
-    """Given where each model errs: the errors of the new one alone, and of the old one alone."""
-    return int(counts[among & new & ~old].sum()), int((among & old & ~new).sum())
+def _threshold_runs_away(
+    syllabus: Syllabus, live: Incumbent, candidate: Candidate
+) -> Iterator[str]:
+    """A few spams labelled ham can push the threshold past most spam, on a night too quiet for
+    the trial to show it. The held-out scores of the whole training set do show it."""
+    old = count_outcomes(live.scores > live.model.threshold, syllabus.spam)
+    new = count_outcomes(candidate.training.held_out > candidate.model.threshold, syllabus.spam)
+    lost = _net_loss(old.caught - new.caught, old.false_positives - new.false_positives)
+    is_large = lost > max(LEAST_LOST_OVERALL * new.spam, MOST_CHANGED)
+    if is_large and not _is_tightened(syllabus, live):
+        yield (
+            f"the candidate is significantly worse: it would catch {new.spam_recall:.0%} of "
+            f"the known spam, and the live model {old.spam_recall:.0%}; is spam labelled as ham?"
+        )
+
+
+class _Mistakes(NamedTuple):
+    """Of the two models, on one class of the recent mail."""
+
+    new: int
+    new_alone: int
+    old_alone: int
+
+    def lean_against_new(self, chance: float) -> bool:
+        from arcfilter.evaluation.significance import sign_test  # most nights never need scipy
+
+        return sign_test(self.new_alone, self.old_alone) < chance
+
+
+def _mistakes(syllabus: Syllabus, live: Incumbent, trial: Trial, among_spam: bool) -> _Mistakes:
+    members = syllabus.spam[trial.rows] == among_spam
+    old = members & ((live.scores[trial.rows] > live.model.threshold) != among_spam)
+    new = members & ((trial.scores > trial.threshold) != among_spam)
+    counts = np.where(syllabus.unconfirmed[trial.rows], UNCONFIRMED_COUNTS, 1.0)
+    return _Mistakes(int(counts[new].sum()), int(counts[new & ~old].sum()), int((old & ~new).sum()))
+
+
+def _net_loss(more_missed: int, fewer_false_positives: int) -> int:
+    return more_missed - FALSE_POSITIVE_COST * max(fewer_false_positives, 0)
+
+
+def _is_tightened(syllabus: Syllabus, live: Incumbent) -> bool:
+    """A budget that the operator has tightened is meant to cost spam."""
+    return syllabus.settings.max_fp < (live.recorded("settings", "max_fp") or 0)
 
 
 def _promises_less(live: Incumbent, candidate: Candidate) -> bool:
@@ -107,12 +156,6 @@ def _promises_less(live: Incumbent, candidate: Candidate) -> bool:
         return False
     promised = rate_interval(int(caught), int(spam))[0]
     return candidate.training.outlook.catch_interval[1] < promised - LEAST_LOST_SPAM
-
-
-def _beyond(chance: float, worse: int, better: int) -> bool:
-    from arcfilter.evaluation.significance import sign_test  # scipy, which most nights never need
-
-    return sign_test(worse, better) < chance
 
 
 def _ranks_worse(old: Floats, new: Floats, spam: Bools) -> bool:

@@ -10,7 +10,7 @@ from arcfilter.retraining import gate
 from arcfilter.retraining.candidate import Trial
 from arcfilter.retraining.incumbent import Incumbent
 from arcfilter.training.settings import Settings
-from arcfilter.training.threshold import Outlook
+from arcfilter.training.threshold import outlook
 
 HAM, SPAM = 500, 100
 IS_SPAM = np.arange(HAM + SPAM) >= HAM
@@ -32,9 +32,13 @@ def objections(old, new, unconfirmed=False, max_fp=0.001, fair=True, caught=SPAM
     )
     origin = {"spam": SPAM, "held_out": {"caught": 95}, "settings": {"max_fp": 0.001}}
     live = Incumbent(Model(None, ("mail", 1), origin=origin), None, np.full(len(old), fair), old)
+    held_out = scores(missed=SPAM - caught)
     candidate = SimpleNamespace(
         trial=Trial(np.arange(len(new)), new, 0.0, fair),
-        training=SimpleNamespace(outlook=Outlook(HAM, SPAM, 0, caught)),
+        model=SimpleNamespace(threshold=0.0),
+        training=SimpleNamespace(
+            held_out=held_out, outlook=outlook(held_out, IS_SPAM, threshold=0.0)
+        ),
     )
     return " ".join(gate.objections(syllabus, live, candidate))
 
@@ -47,7 +51,8 @@ def objections(old, new, unconfirmed=False, max_fp=0.001, fair=True, caught=SPAM
         (scores(missed=50), scores(false_positives=6), {}, "budget"),
         (scores(missed=5), scores(missed=40), {}, "misses 40, and the live model 5"),
         (scores(), scores(missed=12, missed_by=9), {}, "AUC is 0.880"),
-        (scores(), scores(missed=40), {"fair": False, "caught": 60}, "significantly worse"),
+        (scores(), scores(missed=40), {"fair": False, "caught": 60}, "misses 40"),
+        (scores(), scores(), {"caught": 25}, "would catch 25% of the known spam"),
     ],
 )
 def test_refused(old, new, options, reason):

@@ -18,9 +18,10 @@ def counts(report):
 
 
 def campaign(number):
-    """Spam of a new kind, in the words of good mail but for a few."""
-    words = random.Random(number).sample(["zorp", "quux", "blarg", "wibble", "frob", "snark"], 5)
-    return invented.ham(5000 + number) + " ".join(words).encode() + b"\n"
+    """Spam of a new kind: words never seen before, among those of good mail."""
+    rng = random.Random(number)
+    words = [f"novel{n}" for n in range(40)] + invented.HAM.split()[:20]
+    return f"Subject: {rng.choice(words)}\n\n{' '.join(rng.choices(words, k=60))}\n".encode()
 
 
 def test_first_candidate_replaces_the_starter_and_leaves_a_report(site, ann):
@@ -137,6 +138,19 @@ def test_misfiled_message_is_named_and_refuses_nothing(site, ann):
     report = site.retrain()
     assert report["promoted"]
     assert {one["path"] for one in report["misfiles"]} == set(map(str, misfiled))
+
+
+def test_missed_spam_that_nobody_moved_does_not_lift_the_threshold(site, ann):
+    thresholds = {}
+    for name, verdict in (("confirmed", None), ("unchallenged", "ham")):
+        # Mostly spam's words, but not so many that any threshold would set it aside.
+        mixed = [invented.spam(400 + n) + invented.ham(400 + n)[-120:] for n in range(5)]
+        paths = [ann.add("INBOX", raw, verdict=verdict) for raw in mixed]
+        site.retrain("--state-dir", site.root / name)
+        thresholds[name] = load_model(site.model).threshold
+        for path in (*paths, site.model):
+            path.unlink()
+    assert thresholds["unchallenged"] < thresholds["confirmed"]
 
 
 def test_live_model_from_train_is_tested_only_on_mail_that_it_did_not_learn(site, ann):
