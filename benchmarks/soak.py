@@ -85,14 +85,14 @@ class Soak:
 
     def run_stage(self, stage, numbers, pool):
         starts = range(0, len(numbers), MESSAGES_PER_SESSION)
-        sessions = [
-            pool.submit(self.send, numbers[at : at + MESSAGES_PER_SESSION]) for at in starts
-        ]
+        *batches, kept_back = (numbers[at : at + MESSAGES_PER_SESSION] for at in starts)
+        sessions = [pool.submit(self.send, batch) for batch in batches]
         sessions[len(sessions) // 2].result()
         if stage in KILLS:
             self.served.process.kill()
         self.swap_model(stage)
         self.set_disk_full(stage in DISK_FULL)
+        self.send(kept_back)  # these meet the fault, however fast the others were
         if stage in KILLS:
             self.end_daemon()
             self.start_daemon()
@@ -186,6 +186,8 @@ def main():
     parser.add_argument("--messages", type=int, default=20_000)
     parser.add_argument("--connections", type=int, default=50)
     args = parser.parse_args()
+    if args.messages < 2 * STAGES * MESSAGES_PER_SESSION or args.connections < 1:
+        parser.error(f"give at least {2 * STAGES * MESSAGES_PER_SESSION} messages and a connection")
     with open_folder() as folder:
         counts, memory = soak(train_invented(folder / "model"), args.messages, args.connections)
     for name, count in sorted(counts.items()):
