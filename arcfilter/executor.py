@@ -1,14 +1,11 @@
 """Where the work runs. Results come back in the order given, so a model never depends on it."""
 
-import multiprocessing
 import os
 import signal
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar
 
@@ -51,6 +48,11 @@ class ProcessExecutor:
     def map(
         self, function: Callable[[Shared, Item], Result], shared: Shared, items: Iterable[Item]
     ) -> Iterator[Result]:
+        # Imported here, since one job needs none of it and starts sooner without.
+        import multiprocessing
+        from concurrent.futures import Future
+        from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
         context = multiprocessing.get_context("fork")
         pool = ProcessPoolExecutor(self._jobs, context, _adopt, (function, shared, os.getpid()))
         pending: deque[Future[Result]] = deque()

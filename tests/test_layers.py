@@ -39,7 +39,7 @@ HOMES = {
     "matplotlib": ("evaluation/",),
     "distributed": ("cluster.py",),
     "Milter": ("frontends/milter",),
-    "milter": ("frontends/milter", "frontends/daemon.py"),
+    "milter": ("frontends/milter", "frontends/daemon.py"),  # the latter checks that it is there
     "watchdog": ("frontends/reload.py",),
     "pickle": ("cluster.py",),  # for tasks sent to workers; nothing stored is a pickle
 }

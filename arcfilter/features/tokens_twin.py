@@ -70,7 +70,7 @@ def _shape(field: str) -> str:
 
 
 def _links(text: str) -> list[str]:
-    found = []
+    found: list[str] = []
     for match in _HOSTS.findall(text):
         host = match[:MAX_HOST_CHARS].rstrip(".")
         labels = host.split(".")

@@ -6,7 +6,9 @@
 #include "kernel.h"
 
 /* Searches that run in step. Each waits on memory, and this way they wait together. */
-#define LANES 32
+#define LANES 64
+/* Keys that are searched around the last guess. */
+#define WINDOW 16
 
 static inline uint32_t key_at(const char *keys, size_t place)
 {
@@ -22,15 +24,51 @@ static inline int16_t weight_at(const char *weights, size_t place)
     return weight;
 }
 
-/* For each of `lanes` hashes, the last place whose key is not above it. `size` is at least 1. */
-static void search(const char *keys, size_t size, const char *hashes, size_t lanes, size_t *places)
+/* The place of the last key that is not above `hash`, or else 0. */
+static inline size_t bisect(const char *keys, size_t size, uint32_t hash)
 {
-    memset(places, 0, lanes * sizeof *places);
+    size_t place = 0;
     while (size > 1) {
         size_t half = size / 2;
-        for (size_t lane = 0; lane < lanes; lane++)
-            places[lane] += half * (key_at(keys, places[lane] + half) <= key_at(hashes, lane));
+        place += half * (key_at(keys, place + half) <= hash);
         size -= half;
+    }
+    return place;
+}
+
+static inline int64_t within(int64_t place, int64_t last)
+{
+    return place < 0 ? 0 : place > last ? last : place;
+}
+
+/* Where each of `lanes` hashes is, if anywhere. `size` is from 1 to 2^29.
+ *
+ * Hashes are spread evenly, so the gap between a key and the hash tells how far off a guess is.
+ * Three corrections nearly always land within a few places, having touched little memory. */
+static void search(const char *keys, int64_t size, const char *hashes, size_t lanes, size_t *places)
+{
+    int64_t guesses[LANES], window = size < WINDOW ? size : WINDOW;
+    for (size_t lane = 0; lane < lanes; lane++)
+        guesses[lane] = key_at(hashes, lane) * size >> 32;
+    for (int round = 0; round < 3; round++)
+        for (size_t lane = 0; lane < lanes; lane++) {
+            int64_t gap = (int64_t)key_at(hashes, lane) - key_at(keys, guesses[lane]);
+            guesses[lane] = within(guesses[lane] + gap * size / ((int64_t)1 << 32), size - 1);
+            __builtin_prefetch(keys + 4 * guesses[lane]);
+        }
+    for (size_t lane = 0; lane < lanes; lane++) {
+        uint32_t hash = key_at(hashes, lane);
+        size_t first = within(guesses[lane] - window / 2, size - window);
+        int is_near = key_at(keys, first) <= hash && hash <= key_at(keys, first + window - 1);
+        if (is_near && window == WINDOW) {
+            /* A count has no branch to guess and no chain of loads to wait for. */
+            uint32_t below = 0;
+            for (size_t at = 0; at < WINDOW; at++)
+                below += key_at(keys, first + at) < hash;
+            places[lane] = first + below;
+        } else {
+            places[lane] = bisect(keys, size, hash);
+        }
     }
 }
 
@@ -39,7 +77,7 @@ static PyObject *sum_buffers(const Py_buffer buffers[3])
     const char *hashes = buffers[0].buf, *keys = buffers[1].buf, *weights = buffers[2].buf;
     Py_ssize_t hash_bytes = buffers[0].len, key_bytes = buffers[1].len;
     Py_ssize_t weight_bytes = buffers[2].len;
-    if (hash_bytes % 4 || key_bytes % 4 || weight_bytes != key_bytes / 2) {
+    if (hash_bytes % 4 || key_bytes % 4 || weight_bytes != key_bytes / 2 || key_bytes > INT32_MAX) {
         PyErr_SetString(PyExc_ValueError, "expected 32-bit hashes and keys, and a weight per key");
         return NULL;
     }

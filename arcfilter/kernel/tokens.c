@@ -260,19 +260,34 @@ static void emit_host(Reader *reader, Cursor host, Cursor end)
     emit(reader, "*.", ending, end);
 }
 
+/* Where `word` is next found, or `end`. memchr looks for its last character, which is rarest. */
+static Cursor find(Cursor at, Cursor end, const char *word, Py_ssize_t size)
+{
+    while (end - at >= size) {
+        Cursor last = memchr(at + size - 1, word[size - 1], end - at - (size - 1));
+        if (last == NULL)
+            break;
+        at = last - (size - 1);
+        if (memcmp(at, word, size) == 0)
+            return at;
+        at++;
+    }
+    return end;
+}
+
 static void read_links(Reader *reader, Cursor at, Cursor end)
 {
-    while (end - at > 3) {
-        if (memcmp(at, "://", 3) == 0 && is_in_host(at[3])) {
-            at += 3;
-        } else if (memcmp(at, "www.", 4) != 0) {
-            at++;
-            continue;
-        }
-        Cursor host = at;
+    Cursor scheme = find(at, end, "://", 3), www = find(at, end, "www.", 4);
+    while (scheme < end || www < end) {
+        Cursor host = at = scheme < www ? scheme + 3 : www;
         while (is_in_host(*at))
             at++;
-        emit_host(reader, host, at);
+        if (at > host)
+            emit_host(reader, host, at);
+        if (scheme < at)
+            scheme = find(at, end, "://", 3);
+        if (www < at)
+            www = find(at, end, "www.", 4);
     }
 }
 

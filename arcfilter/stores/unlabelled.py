@@ -4,6 +4,7 @@ Nothing is dropped for its flags or as a copy, and no wrapper is opened. Each it
 `.read()`, which raises SkippedError, and can be sent to a worker.
 """
 
+import os
 from collections.abc import Iterable, Iterator
 
 from arcfilter.stores.compression import read_small
@@ -16,7 +17,8 @@ from arcfilter.stores.walk import find_places
 def list_messages(paths: Iterable[str]) -> Iterator[Stored]:
     """Each path is anything that --ham takes."""
     for path in paths:
-        if _is_plainly_one_message(path):
+        # A missing file fails when it is read, so that it does not stop the others.
+        if _is_plainly_one_message(path) or not os.path.exists(path):
             yield MessageFile(path)
             continue
         for place in find_places(path, whole_account=False):

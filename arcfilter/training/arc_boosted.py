@@ -5,6 +5,7 @@ and learns its own vote. The rounds are linear, so the filter pays one look-up a
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,7 +73,7 @@ class _Class:
         narrow = rows.restrict(chosen, columns)
         parts = list(narrow.blocks(_MATRIX_ENTRIES))
         ones = np.ones(max(len(part.columns) for _, part in parts), np.float32)
-        blocks = []
+        blocks: list[tuple[slice, Any]] = []
         for span, part in parts:
             block = csr_array((len(part), len(columns)), dtype=np.float32)
             # Set directly, since the constructor copies arrays that are small views of large ones.

@@ -56,7 +56,7 @@ def member_margins(member: Member, rows: Rows) -> Floats:
     weights = np.frombuffer(member.weights, np.int16)
     if not isinstance(member, LinearMember):
         bits = 1 << np.arange(len(member.keys) // 4, dtype=np.int32)
-        return weights[rows.sum_rows(_by_column(member, rows, bits))] * member.scale
+        return np.asarray(weights[rows.sum_rows(_by_column(member, rows, bits))] * member.scale)
     sums = rows.sum_rows(_by_column(member, rows, weights)) * member.scale
     if member.norm == "root_of_features":
         sums /= np.sqrt(rows.lengths + member.damping)

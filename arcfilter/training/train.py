@@ -42,16 +42,22 @@ def train_model(
     dataset: Dataset, settings: Settings, executor: Executor, tag_only: str = ""
 ) -> Training:
     folds = inner_folds(dataset.spam)
-    # The fit on everything goes first, as it is the longest; None stands for it.
-    tasks = [None, *np.unique(folds[folds >= 0]).tolist()]
-    in_parts = settings.learner == "partition"  # whose members are themselves spread over workers
-    results = executor.map(_fit_and_score, (dataset, settings, folds), tasks[in_parts:])
-    fitted = list(with_progress(results, "Training", len(tasks) - in_parts, "fits"))
-    ensemble = fit_ensemble(dataset, settings, executor) if in_parts else fitted.pop(0)
-    assert isinstance(ensemble, Ensemble)
+    tasks: list[int | None] = np.unique(folds[folds >= 0]).tolist()
+    ensemble = None
+    if settings.learner == "partition":  # its members are themselves spread over the workers
+        ensemble = fit_ensemble(dataset, settings, executor)
+    else:
+        tasks.insert(0, None)  # the fit on everything: the longest, so the first to start
     held_out = np.zeros(len(dataset))
-    for fold, scores in zip(tasks[1:], fitted, strict=True):
-        held_out[folds == fold] = scores
+    results = executor.map(_fit_and_score, (dataset, settings, folds), tasks)
+    for fold, result in zip(
+        tasks, with_progress(results, "Training", len(tasks), "fits"), strict=True
+    ):
+        if isinstance(result, Ensemble):
+            ensemble = result
+        else:
+            held_out[folds == fold] = result
+    assert ensemble is not None
     if (lone := np.flatnonzero(folds < 0)).size:
         held_out[lone] = score_dataset(ensemble, dataset.take(lone))
     return finish_model(ensemble, dataset, held_out, settings, tag_only)

@@ -1,4 +1,4 @@
-"""Any file is either refused with a ModelError or scores; our msgpack reader agrees with msgpack."""
+"""Any file is refused with a ModelError or scores; our msgpack reader agrees with msgpack."""
 
 import math
 

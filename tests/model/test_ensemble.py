@@ -1,4 +1,5 @@
 import math
+import random
 from array import array
 
 import pytest
@@ -21,6 +22,14 @@ def test_both_lookups_add_the_weights_that_are_there(weights, wanted):
     found = [weights[key] for key in wanted if key in weights]
     for lookup in (sum_weights, sum_weights_in_python):
         assert lookup(*map(bytes, packed)) == (sum(found), len(found))
+
+
+@pytest.mark.parametrize("spread", [2**32, 2**20], ids=["even", "bunched"])
+def test_every_key_of_a_large_table_is_found_and_no_other(spread):
+    keys = sorted(random.Random(0).sample(range(0, spread, 2), 50_000))
+    table = array("I", keys).tobytes(), array("h", [key % 7 for key in keys]).tobytes()
+    wanted = array("I", keys + [key + 1 for key in keys]).tobytes()
+    assert sum_weights(wanted, *table) == (sum(key % 7 for key in keys), len(keys))
 
 
 @pytest.mark.parametrize(

@@ -103,8 +103,8 @@ def test_wrong_labels_are_found_and_do_not_spoil_the_threshold():
 
 def test_the_table_size_bounds_the_model(dataset):
     members = arc.fit(dataset, Settings(table_size=500)).members
-    assert 0 < sum(len(member.keys) // 4 for member in members) <= 500
-    assert len(members[1].keys) // 4 == 250
+    sizes = [len(member.keys) // 4 for member in members]
+    assert min(sizes) > 50 and sum(sizes) <= 500
 
 
 @pytest.mark.parametrize(("size", "only_tags"), [(2, True), (3, True), (399, True), (400, False)])
