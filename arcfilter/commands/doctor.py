@@ -1,6 +1,6 @@
 """Check the config, model, sockets, permissions and the MTA's settings, and say how to mend each.
 
-Changes nothing and sends no mail. Exits 1 if it finds a fault; warnings alone exit 0.
+Changes nothing and sends no mail. Exits 1 at a fault (2 in the config); warnings alone exit 0.
 Run it as root, so that it can try each file and socket as the user who needs it.
 """
 
@@ -69,7 +69,7 @@ def _examine(args: argparse.Namespace) -> Iterator[tuple[str, Finding]]:
         site = _site(args)
     except UsageError as error:
         yield "config", fault(str(error), "mend that and run doctor again; the rest depends on it")
-        return
+        raise  # for the exit status that a wrong config has in every command
     for topic, check in _CHECKS.items():
         try:
             for finding in check(site):

@@ -25,9 +25,11 @@ class HeaderBlock:
 
     def __init__(self, raw: bytes) -> None:
         self.raw = raw
-        self.newline = _newline(raw)
+        self.newline = _newline(raw, 0)
         has_from_line = raw.startswith((b"From ", BOM + b"From "))
         self.start = raw.find(self.newline) + 1 if has_from_line else 0
+        if self.start and self.newline == b"\n":  # that line is the delivery agent's
+            self.newline = _newline(raw, self.start)
         self.end = self._find_empty_line()
 
     def fields(self, prefixes: tuple[bytes, ...]) -> Iterator[tuple[str, int, int, int]]:
@@ -81,7 +83,7 @@ class HeaderBlock:
         # A BOM is looked for on every line, since headers may have been put above the first one.
         overlap = len(BOM) + max(map(len, prefixes))
         for first in range(self.start, self.end, _WINDOW):
-            before = self.raw[first - 1 : first] if first else self.newline
+            before = self.raw[first - 1 : first] if first > self.start else self.newline
             window = (before + self.raw[first : min(first + _WINDOW + overlap, self.end)]).lower()
             starts = []
             for mark in (b"", BOM) if BOM in window else (b"",):
@@ -94,14 +96,14 @@ class HeaderBlock:
             yield from sorted(starts)
 
 
-def _newline(raw: bytes) -> bytes:
+def _newline(raw: bytes, start: int) -> bytes:
     """LF, which ends CRLF lines too; or CR for a message that has no other line ends.
 
     Read as one line, such a message would be removed whole if it began with a forged header.
     Line ends after its last line do not count, since delivery agents add them.
     """
-    first = raw.find(b"\n")
+    first = raw.find(b"\n", start)
     if first < 0:
-        return b"\r" if b"\r" in raw else b"\n"
+        return b"\r" if raw.find(b"\r", start) >= 0 else b"\n"
     is_last = len(raw) - first <= len(b"\n\r\n") and not raw[first:].strip(b"\r\n")
-    return b"\r" if is_last and raw.find(b"\r", 0, max(first - 1, 0)) >= 0 else b"\n"
+    return b"\r" if is_last and raw.find(b"\r", start, max(first - 1, 0)) >= 0 else b"\n"

@@ -64,7 +64,9 @@ def _register(service: Service) -> None:
     def negotiate(context: Any, offer: list[int]) -> int:
         connection = _Connection(service)
         context.setpriv(connection)
-        connection.steps = offer[1] & (_UNWANTED_STEPS | _NO_REPLIES | milter.P_HDR_LEADSPC)
+        # libmilter reads an offer of nothing as the first protocol's, which lacked P_NOEOH.
+        unwanted = _UNWANTED_STEPS if offer[1] & milter.P_NOEOH else 0
+        connection.steps = offer[1] & (unwanted | _NO_REPLIES | milter.P_HDR_LEADSPC)
         connection.keeps_spaces = bool(connection.steps & milter.P_HDR_LEADSPC)
         offer[:] = offer[0] & _ACTIONS, connection.steps, 0, 0
         return _GO_ON

@@ -19,6 +19,7 @@ NO_QUEUE_ID = "NOQUEUE"
 # Fixed text: a "%" or a line end from a message would turn the refusal into a temporary failure.
 _REJECTION = ("550", "5.7.1", "This message was refused as spam")
 _HOLD_REASON = "arcfilter: spam"
+_MAX_SUBJECT_BYTES = 1 << 15  # Postfix shows a milter only the first 60,000 bytes of a header
 
 
 class Context(Protocol):
@@ -85,7 +86,8 @@ class Session:
         except Exception as error:
             self.fail(error)
         action = scan.verdict.action if scan.verdict else "deliver"
-        if action not in ("quarantine", "reject"):
+        # Exempt mail keeps its verdict headers: they may be ours, on their way back from a relay.
+        if action not in ("quarantine", "reject") and scan.reason != "exempt":
             self._edit(context, scan.verdict)
         self._service.record(self._name(), scan, details, started)
         return action
@@ -134,7 +136,7 @@ class Session:
 
 def _new_subject(message: MilterMessage, verdict: Verdict) -> str:
     """Empty if the subject stays, as it must when it cannot be written back as it came."""
-    if message.subject is None:
+    if message.subject is None or len(message.subject) > _MAX_SUBJECT_BYTES:
         return ""
     tagged = tagged_subject(message.subject, verdict, message.config)
     try:

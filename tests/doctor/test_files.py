@@ -66,8 +66,8 @@ def test_fresh_user_with_the_starter_is_warned_but_has_no_fault(tmp_path):
         ('[serve]\nmilter = "8894"', "does not name a socket"),
     ],
 )
-def test_broken_config_is_a_finding(root, text, said):
-    examine(root, text).has_faults(f"^config .*{said}")
+def test_broken_config_is_a_finding_and_exits_2(root, text, said):
+    examine(root, text, fault_status=2).has_faults(f"^config .*{said}")
 
 
 def test_python_kernel_is_named(root):

@@ -253,7 +253,7 @@ def test_postfix_passes_on_a_login_and_a_local_submission(served):
             session.ehlo()
             assert session.docmd("XCLIENT", "LOGIN=ann")[0] == 220
             session.ehlo()
-            session.sendmail(SENDER, [RECIPIENT], on_the_wire(FORGED + spam()))
+            session.sendmail(SENDER, [RECIPIENT], on_the_wire(spam()))
         assert b"X-Spam" not in server.receive().title()
         command = [program("sendmail", "postfix"), "-f", "cron@example.org", RECIPIENT]
         subprocess.run(command, input=spam(), env=server.environment, check=True)

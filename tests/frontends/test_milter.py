@@ -71,7 +71,7 @@ def test_the_log_line_starts_with_the_queue_id_and_keeps_the_sender_as_text(usin
     )
 
 
-@pytest.mark.parametrize("offer", [ALL_STEPS, ALL_STEPS & ~LEADING_SPACE, 0x7F])
+@pytest.mark.parametrize("offer", [ALL_STEPS, ALL_STEPS & ~LEADING_SPACE, 0x7F, 0])
 @pytest.mark.parametrize("chunk", [1, 7, 65535])
 def test_the_message_is_put_together_exactly_for_any_mta(using, offer, chunk):
     served, raw = using(QUARANTINE), b"X-Folded: caf\xe9\n\tau lait\n" + spam() + b"\r\r\n.\n"
@@ -125,12 +125,27 @@ def test_tcp_works_as_a_unix_socket_does(model_path):
         ({"client_ip": "2001:db8::7"}, {}),
     ],
 )
-def test_exempt_mail_is_not_scored_but_loses_its_forged_verdicts(using, client, macros):
+def test_exempt_mail_is_left_untouched(using, client, macros):
     networks = '[senders]\ntrusted_networks = ["198.51.100.0/24", "2001:db8::/32"]'
     served = using(QUARANTINE + networks)
     result = send(served, FORGED + spam(), client, macros=macros)
-    assert (result.verdict, removals(result), additions(result)) == ("accept", REMOVALS, [])
+    assert (result.verdict, result.modifications) == ("accept", [])
     assert "verdict=exempt action=deliver" in last_line(served)
+
+
+@pytest.mark.parametrize(
+    ("subject", "tagged"),
+    [
+        ("café\n\tau lait".encode(), "[SPAM] café\n\tau lait".encode()),
+        (b"caf\xe9", None),
+        (b"word\n " * 10_000 + b"end", None),
+    ],
+    ids=["UTF-8", "raw 8-bit", "perhaps cut by the MTA"],
+)
+def test_a_subject_is_tagged_only_if_it_can_be_written_back_whole(using, subject, tagged):
+    served = using('[headers]\nsubject_tag = "[SPAM]"')
+    result = send(served, b"Subject: " + subject + b"\n" + GTUBE_MESSAGE)
+    assert (result.header("X-Spam-Flag"), result.header("Subject")) == (b"YES", tagged)
 
 
 def test_the_lists_see_the_envelope(using):

@@ -8,13 +8,14 @@ from tests.support.cli import arcfilter
 class Report:
     """`faults`, `warnings` and `good` are lists of "topic text -> remedy"."""
 
-    def __init__(self, *options, **how):
+    def __init__(self, *options, fault_status=1, **how):
         done = arcfilter("doctor", *options, status=None, **how)
         self.text = re.sub(r" +", " ", done.stdout.decode().replace("\n ", " "))
         self.faults, self.warnings, self.good = (
             re.findall(rf"(?m)^{level} (.*)", self.text) for level in ("FAULT", "warn", "ok")
         )
-        assert done.returncode == bool(self.faults), self.text + done.stderr.decode()
+        status = fault_status if self.faults else 0
+        assert done.returncode == status, self.text + done.stderr.decode()
         assert all(" -> " in line for line in self.faults + self.warnings), self.text
 
     def has_faults(self, *patterns):
