@@ -14,7 +14,13 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from arcfilter.atomic import write_atomically
-from arcfilter.commands.learner_options import add_ensemble_options, cost_ratio, feature_set_for
+from arcfilter.commands.learner_options import (
+    add_ensemble_options,
+    cost_ratio,
+    ensemble_settings,
+    feature_set_for,
+    unused_options,
+)
 from arcfilter.commands.options import add_executor_options, whole_number
 from arcfilter.commands.source_options import add_source_options, sources_from
 from arcfilter.commands.source_report import describe_corpus
@@ -30,7 +36,6 @@ from arcfilter.executor import Executor, open_executor
 from arcfilter.printable import printable
 from arcfilter.stores.sources import Sources
 from arcfilter.training.corpus import Corpus, load_corpus, require_both_classes
-from arcfilter.training.settings import Settings
 
 EXAMPLE = """\
 arcfilter evaluate --maildir ~/Maildir --protocol nightly --report report.html
@@ -40,6 +45,10 @@ Value = TypeVar("Value")
 _STDOUT = "-"
 _PRIVATE = 0o600  # the report quotes subjects and words from the mail
 _ORDINARY = 0o644
+_UNDATED = (
+    "Most of this mail bears one time of arrival, as after a copy, so it is taken in no real order "
+    "and the results will flatter it; give the order with --index."
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -149,20 +158,12 @@ def _plan(args: argparse.Namespace, config: Config, lingspam_only: bool) -> list
     learners = list(dict.fromkeys(args.learner or default))
     features = sorted(set(args.features or (paper.FEATURES if args.paper else ())))
     costs = list(dict.fromkeys(args.costs or (paper.COSTS if args.paper else ())))
-    if learners == ["arc"] and (args.features or args.combine):
-        print("arc takes neither --features nor --combine; measuring it whole.", file=sys.stderr)
+    for unused in unused_options(args, learners):
+        print(f"{unused}, and is ignored.", file=sys.stderr)
     by_budget = args.max_fp is not None
     trials = []
     for learner in learners:
-        settings = Settings(
-            learner,
-            args.seed,
-            args.max_fp if by_budget else config.train.max_fp,
-            members=args.members,
-            combine=args.combine,
-            replacement=args.replacement,
-            member_kind=args.member_kind,
-        )
+        settings = ensemble_settings(learner, args, config)
         feature_set = feature_set_for(learner, args.feature_set, lingspam_only)
         trials += plan_trials(settings, feature_set, features, costs, by_budget)
     return trials
@@ -177,6 +178,8 @@ def _prepare(
     require_both_classes(corpus)
     if corpus.lingspam_only and args.protocol != "cv":
         print("Ling-Spam has no dates, so its order stands in for time.", file=sys.stderr)
+    elif corpus.undated and args.protocol != "cv":
+        print(_UNDATED, file=sys.stderr)
     split = split_mail(args.protocol, corpus.dataset, corpus.parts, args.folds, args.seed)
     datasets = {first: corpus.dataset}
     for feature_set in others:

@@ -1,8 +1,10 @@
 """Show why one message got its verdict: each member's vote and the deciding features."""
 
 import argparse
+import io
 import json
 import sys
+from itertools import islice
 
 from arcfilter.commands.options import add_json_option, add_model_option, whole_number
 from arcfilter.config.schema import Config
@@ -14,7 +16,9 @@ from arcfilter.model.evidence import Explanation, explain
 from arcfilter.model.model import Model
 from arcfilter.model_file import load_model
 from arcfilter.printable import printable
-from arcfilter.stores.stored import read_file
+from arcfilter.stores.formats import HEAD_BYTES, starts_like_mbox
+from arcfilter.stores.mail_file import find_single
+from arcfilter.stores.mbox import split_mbox
 
 EXAMPLE = "arcfilter explain message.eml"
 _RULES = {
@@ -40,6 +44,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, config: Config) -> int:
     model = load_model(args.model or config.model)
     raw = _read(args.file)
+    if _holds_several(raw):  # no error, since one message may quote another whole
+        print("This looks like several messages, but is explained as one.", file=sys.stderr)
     verdict, message = judge(raw, model, config), read_message(raw)
     assert verdict is not None  # there is always one when there is a model
     explanation = explain(model, message)
@@ -72,7 +78,12 @@ def _read(path: str | None) -> bytes:
         if sys.stdin is None or sys.stdin.isatty():
             raise UsageError("no message to explain; name a file, or pipe one in")
         return sys.stdin.buffer.read()
-    return read_file(path)
+    return find_single(path).stored.read()
+
+
+def _holds_several(raw: bytes) -> bool:
+    pieces = split_mbox(io.BytesIO(raw)) if starts_like_mbox(raw[:HEAD_BYTES]) else ()
+    return len(list(islice(pieces, 2))) > 1
 
 
 def _verdict_lines(verdict: Verdict, model: Model) -> list[str]:

@@ -2,6 +2,8 @@
 
 import argparse
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 
 from arcfilter.commands.options import whole_number
 from arcfilter.config.schema import Config
@@ -77,22 +79,39 @@ def settings_from(args: argparse.Namespace, config: Config) -> Settings:
     learner = args.learner or config.train.learner
     if args.cost is not None and args.max_fp is not None:
         raise UsageError("--lambda and --max-fp each set the threshold; give only one")
-    if learner == "arc" and (args.features or args.combine):
-        raise UsageError(
-            "arc uses every feature and learns its votes, so --features and --combine do not "
-            "apply; drop them, or choose another --learner"
-        )
+    if unused := unused_options(args, [learner]):
+        raise UsageError(f"{unused[0]}; drop it, or choose another --learner")
+    return replace(ensemble_settings(learner, args, config), cost=args.cost, features=args.features)
+
+
+def ensemble_settings(learner: str, args: argparse.Namespace, config: Config) -> Settings:
+    """What the options of `add_ensemble_options` say."""
     return Settings(
         learner,
         args.seed,
         config.train.max_fp if args.max_fp is None else args.max_fp,
-        args.cost,
-        args.features,
-        args.members,
-        args.combine,
-        args.replacement,
-        args.member_kind,
+        members=args.members,
+        combine=args.combine,
+        replacement=args.replacement,
+        member_kind=args.member_kind,
     )
+
+
+def unused_options(args: argparse.Namespace, learners: Sequence[str]) -> list[str]:
+    """A sentence for each option that was given, but means nothing to any of the learners."""
+    everyone = set(LEARNERS)
+    options = (
+        ("--features", args.features, everyone - {"arc"}),
+        ("--combine", args.combine, everyone - {"arc"}),
+        ("--members", args.members, everyone - {"nb"}),
+        ("--no-replacement", not args.replacement, {"bagging"}),
+        ("--member-kind", args.member_kind != "nb", {"subspace"}),
+    )
+    return [
+        f"{option} does not apply to {' or '.join(learners)}"
+        for option, given, takers in options
+        if given and takers.isdisjoint(learners)
+    ]
 
 
 def feature_set_for(learner: str, chosen: str | None, lingspam_only: bool) -> tuple[str, int]:

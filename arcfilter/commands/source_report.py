@@ -1,5 +1,6 @@
 """Tell the operator which mail was read, and what was left out and why."""
 
+import os
 from collections.abc import Iterator
 
 from arcfilter.printable import printable
@@ -45,8 +46,10 @@ def _conflicts(corpus: Corpus) -> Iterator[str]:
 
 def _advice(folders: list[FolderTally]) -> Iterator[str]:
     """For the skips that an operator would want to mend."""
+    stated = {os.path.realpath(folder.path) for folder in folders if not folder.name}
     for folder in folders:
-        if folder.role is Role.UNCLEAR and folder.skips:
+        is_unclear = folder.role is Role.UNCLEAR and folder.skips
+        if is_unclear and os.path.realpath(folder.path) not in stated:
             yield (
                 f"Left out {folder.path}, whose name may or may not mean spam; "
                 "give it to --spam or --ham, or name it in the config, under [folders]."

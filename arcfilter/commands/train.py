@@ -49,17 +49,19 @@ def run(args: argparse.Namespace, config: Config) -> int:
         # With --json, stdout holds the one object alone.
         summary = sys.stderr if args.json else sys.stdout
         print(*describe_corpus(corpus, folders=args.dry_run), sep="\n", file=summary, flush=True)
-        fields = _corpus_fields(corpus)
+        if args.dry_run and args.json:  # the counts show why a class is empty, so they come first
+            print(json.dumps(_corpus_fields(corpus)), flush=True)
         require_both_classes(corpus)
-        if not args.dry_run:
-            tag_only = LINGSPAM_ONLY if corpus.lingspam_only else ""
-            training = train_model(corpus.dataset, settings, executor, tag_only)
-            model_id, size = save_model(training.model, path).id, os.path.getsize(path)
-            print(*describe_training(training, settings), sep="\n", file=summary)
-            print(f"Wrote {printable(path)}: model {model_id}, {size / 1e6:.2f} MB.", file=summary)
-            fields |= {"model": model_id, "bytes": size, **training_fields(training)}
+        if args.dry_run:
+            return 0
+        tag_only = LINGSPAM_ONLY if corpus.lingspam_only else ""
+        training = train_model(corpus.dataset, settings, executor, tag_only)
+    model_id, size = save_model(training.model, path).id, os.path.getsize(path)
+    print(*describe_training(training, settings), sep="\n", file=summary)
+    print(f"Wrote {printable(path)}: model {model_id}, {size / 1e6:.2f} MB.", file=summary)
     if args.json:
-        print(json.dumps(fields))
+        written = {"model": model_id, "bytes": size}
+        print(json.dumps(_corpus_fields(corpus) | written | training_fields(training)))
     return 0
 
 

@@ -64,12 +64,19 @@ NAMES = {
     Role.IGNORED: """
         Templates, Outbox, Unsent Messages, Notes, Chat, Chats, Calendar, Contacts, Tasks, Journal,
         Sync Issues, Conversation History, RSS Feeds, Shared, Shared Folders, Public,
-        Public Folders, Other Users, Virtual, Quarantine, Vorlagen, Postausgang, Notizen,
+        Public Folders, Other Users, Virtual, Quarantine, Infected Items, Phishing,
+        Vorlagen, Postausgang, Notizen,
         Quarantäne, Modèles, Boîte d'envoi, Plantillas, Bandeja de salida, Notas, Modelli,
         Posta in uscita, Caixa de saída, Sjablonen, Postvak UIT, Notities, Utkorg, Udbakke, Utboks,
         Skrzynka nadawcza, Шаблоны, Исходящие, Заметки, 送信トレイ, テンプレート, 发件箱, 寄件匣
     """,
 }
+
+# Where people put the good mail that they have rescued, often right below Junk.
+RESCUED = """
+    Ham, Learn Ham, Train Ham, Not Spam, Non Spam, No Spam, Not Junk, Non Junk, False Positive,
+    False Positives, Kein Spam
+"""
 
 # Words that people and programs add to such a name, as in "Old Junk" or "sent-mail-jan-2024".
 QUALIFIERS = """

@@ -36,18 +36,17 @@ def sort_files(path: str, listing: Listing, strict: bool) -> LooseFiles:
         if _MBOX_NAME.fullmatch(name) or f"{name}.msf" in beside or f"{name}.sbd" in beside
     }
     unknown = [n for n in names if not (n in mboxes or is_single(n) or _is_number(n))]
-    if strict or _hold_mboxes(path, unknown):
-        mboxes.update(name for name in unknown if _may_be_mbox(os.path.join(path, name)))
+    # A number is mostly MH's name for a message, but people also name an mbox for its year.
+    numbered = [n for n in names if n not in mboxes and _is_number(n)]
+    for group, certain in ((unknown, strict), (numbered, False)):
+        if certain or _hold_mboxes(path, group):
+            mboxes.update(name for name in group if count_mbox(os.path.join(path, name), 1))
     left_out = mboxes.union(unknown) if strict else mboxes
     return LooseFiles([n for n in names if n not in left_out], [n for n in names if n in mboxes])
 
 
 def _is_number(name: str) -> bool:
     return name.isascii() and name.isdigit()
-
-
-def _may_be_mbox(path: str) -> bool:
-    return count_mbox(path, 1) > 0
 
 
 def _hold_mboxes(path: str, names: list[str]) -> bool:

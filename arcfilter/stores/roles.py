@@ -12,7 +12,7 @@ from functools import cache
 from arcfilter.config.sources import Folders
 from arcfilter.stores.entry import Role
 from arcfilter.stores.folder_names import decode_name
-from arcfilter.stores.known_names import NAMES, QUALIFIERS
+from arcfilter.stores.known_names import NAMES, QUALIFIERS, RESCUED
 
 INBOX = "INBOX"
 # Levels that some servers put above all of an account's folders.
@@ -71,7 +71,13 @@ def _matches(name: str, pattern: str) -> bool:
 def _guessed_role(parts: tuple[str, ...]) -> Role:
     roles = [known_role(part) for part in _without_prefix(parts)]
     first = next((role for role in roles if role), Role.HAM)
-    return Role.UNCLEAR if first is Role.SPAM and roles[0] is None else first
+    if first is Role.SPAM and (roles[0] is None or any(map(_is_for_rescued_mail, parts))):
+        return Role.UNCLEAR
+    return first
+
+
+def _is_for_rescued_mail(name: str) -> bool:
+    return _letters(name) in _rescued_names()
 
 
 def _without_prefix(parts: tuple[str, ...]) -> tuple[str, ...]:
@@ -83,6 +89,11 @@ def _without_prefix(parts: tuple[str, ...]) -> tuple[str, ...]:
 @cache
 def _known_roles() -> dict[str, Role]:
     return {_letters(name): role for role, names in NAMES.items() for name in names.split(",")}
+
+
+@cache
+def _rescued_names() -> frozenset[str]:
+    return frozenset(map(_letters, RESCUED.split(",")))
 
 
 def _letters(name: str) -> str:

@@ -4,29 +4,52 @@ Nothing is dropped for its flags or as a copy, and no wrapper is opened. Each it
 `.read()`, which raises SkippedError, and can be sent to a worker.
 """
 
-import os
 from collections.abc import Iterable, Iterator
 
+from arcfilter.errors import SourceError
 from arcfilter.stores.compression import read_small
 from arcfilter.stores.emlx import is_emlx
 from arcfilter.stores.index import read_index
+from arcfilter.stores.skips import UNREADABLE, SkippedError
 from arcfilter.stores.stored import MessageFile, Stored
-from arcfilter.stores.walk import find_places
+from arcfilter.stores.walk import Place, find_places
+
+
+class _Unlisted(MessageFile):
+    """A path that could not be listed to its end. It fails when read, so the others go on."""
+
+    __slots__ = ("_complaint",)
+
+    def __init__(self, path: str, complaint: str) -> None:
+        super().__init__(path)
+        self._complaint = complaint
+
+    def read(self) -> bytes:
+        raise SkippedError(UNREADABLE, self._complaint)
 
 
 def list_messages(paths: Iterable[str]) -> Iterator[Stored]:
     """Each path is anything that --ham takes."""
     for path in paths:
-        # A missing file fails when it is read, so that it does not stop the others.
-        if _is_plainly_one_message(path) or not os.path.exists(path):
-            yield MessageFile(path)
-            continue
-        for place in find_places(path, whole_account=False):
-            yield from (found.stored for found in place.messages())
+        try:
+            if _is_plainly_one_message(path):
+                yield MessageFile(path)
+                continue
+            for place in find_places(path, whole_account=False):
+                yield from _list_place(place)
+        except SourceError as error:
+            yield _Unlisted(path, str(error))
 
 
 def list_index(index: str) -> Iterator[Stored]:
     return (MessageFile(line.path) for line in read_index(index))
+
+
+def _list_place(place: Place) -> Iterator[Stored]:
+    try:
+        yield from (found.stored for found in place.messages())
+    except SourceError as error:
+        yield _Unlisted(place.path, str(error))
 
 
 def _is_plainly_one_message(path: str) -> bool:

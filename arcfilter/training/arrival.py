@@ -32,3 +32,10 @@ def arrival_order(times: Sequence[float | None], fingerprints: Sequence[bytes]) 
         keys.append((start, fingerprints[row], row))
     untimed = [row for row, time in enumerate(times) if time is None]
     return untimed + [row for _, _, row in sorted(keys)]
+
+
+def is_undated(times: Sequence[float | None]) -> bool:
+    """Whether most rows share one span, so that their order says nothing of their arrival."""
+    known = sorted(time for time in times if time is not None)
+    later = known[len(times) // 2 :]
+    return any(last - first < SAME_TIME_SECONDS for first, last in zip(known, later, strict=False))

@@ -20,7 +20,7 @@ from arcfilter.stores.mail_file import Revisited
 from arcfilter.stores.sources import Sources, list_sources
 from arcfilter.stores.stored import Carried, Stored, carried_bytes
 from arcfilter.stores.wrappers import unwrap
-from arcfilter.training.arrival import arrival_order, earliest_time, time_of
+from arcfilter.training.arrival import arrival_order, earliest_time, is_undated, time_of
 from arcfilter.training.builder import DatasetBuilder
 from arcfilter.training.dataset import Dataset, Indices
 from arcfilter.training.samples import Sample, read_samples
@@ -61,6 +61,7 @@ class Corpus:
     folders: list[FolderTally]
     conflicts: list[Conflict]
     lingspam_only: bool
+    undated: bool  # the files' times do not tell the order of most of it
 
 
 def load_corpus(sources: Sources, feature_set: tuple[str, int], executor: Executor) -> Corpus:
@@ -144,7 +145,8 @@ class _Collector:
                 row.folder.count += 1
         numbers = [number for number, row in enumerate(self._rows) if not row.conflict]
         kept = [self._rows[number] for number in numbers]
-        order = arrival_order([row.time for row in kept], [row.fingerprint for row in kept])
+        times = [row.time for row in kept]
+        order = arrival_order(times, [row.fingerprint for row in kept])
         picked = np.array(numbers, np.intp)[np.array(order, np.intp)]
         as_added = np.array_equal(picked, np.arange(len(self._rows)))
         folders = list(self._tallies.values())
@@ -157,6 +159,7 @@ class _Collector:
             folders,
             [row.conflict for row in self._rows if row.conflict],
             lingspam_only,
+            is_undated(times),
         )
 
 

@@ -1,3 +1,4 @@
+import gzip
 import json
 import subprocess
 
@@ -5,6 +6,7 @@ import pytest
 
 from tests.support import invented
 from tests.support.cli import ARCFILTER, arcfilter
+from tests.support.stores import emlx, mbox, write
 
 GTUBE = b"\nXJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X\n"
 
@@ -49,6 +51,22 @@ def test_a_missing_file_is_named_and_the_rest_are_scored(model_path, tmp_path):
         assert len(done.stdout.splitlines()) == 2 and b"gone.eml" in done.stderr
 
 
+@pytest.mark.parametrize("bad", ["cut.gz", "large.zip", "dbox", "boxes"])
+def test_a_path_that_cannot_be_listed_does_not_stop_the_others(model_path, tmp_path, bad):
+    cut = gzip.compress(mbox(invented.ham(), invented.spam()))[:-20]
+    for name in ("cut.gz", "boxes/a.mbox.gz"):
+        write(tmp_path / name, cut)
+    write(tmp_path / "boxes/b.mbox", mbox(invented.ham()))
+    write(tmp_path / "large.zip", b"PK\3\4" + bytes(2 << 20))
+    (tmp_path / "dbox/dbox-Mails").mkdir(parents=True)
+    write(tmp_path / "here.eml", invented.ham())
+    paths = ["here.eml", bad, "here.eml"]
+    done = arcfilter("classify", "--model", model_path, *paths, status=1, cwd=tmp_path)
+    scored = [line.split("\t")[3] for line in done.stdout.decode().splitlines()]
+    assert scored == ["here.eml", *["boxes/b.mbox"] * (bad == "boxes"), "here.eml"]
+    assert bad in done.stderr.decode()
+
+
 def test_a_reader_that_stops_early_gets_no_traceback(model_path, index):
     command = [ARCFILTER, "classify", "--model", model_path, "--index", index]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
@@ -76,3 +94,15 @@ def test_explain_names_the_members_and_the_deciding_words(model_path, tmp_path):
 
 def test_explain_of_a_missing_file_says_so(tmp_path):
     assert b"does not exist" in arcfilter("explain", tmp_path / "gone", status=1).stderr
+
+
+def test_explain_takes_the_message_out_of_an_emlx_file(model_path, tmp_path):
+    path = write(tmp_path / "1.emlx", emlx(invented.spam()))
+    command = ["explain", "--model", model_path, "--json"]
+    assert arcfilter(*command, path).stdout == arcfilter(*command, stdin=invented.spam()).stdout
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_explain_warns_of_an_mbox_with_several_messages(model_path, count):
+    done = arcfilter("explain", "--model", model_path, stdin=mbox(*[invented.ham()] * count))
+    assert (b"several messages" in done.stderr) == (count > 1)

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -186,3 +187,19 @@ def test_each_variant_of_lingspam_is_measured_on_its_own_parts(tmp_path):
         assert [row["feature_set"] for row in results] == ["paper", "mail"]
         for row in results:
             assert [fold["ham"] - extra for fold in row["folds"]] == list(range(1, 11))
+
+
+def test_an_option_that_no_learner_uses_is_named(index):
+    options = "--learner nb --learner bagging --no-replacement --member-kind table --members 3"
+    notes = [line for line in evaluate(index, options).stderr.splitlines() if b"ignored" in line]
+    assert notes == [b"--member-kind does not apply to nb or bagging, and is ignored."]
+
+
+def test_a_split_by_time_warns_when_the_files_do_not_tell_the_time(index, tmp_path):
+    command = ["evaluate", "--protocol", "time", "--learner", "nb"]
+    sources = invented.write_folders(tmp_path, 20)
+    assert b"no real order" in arcfilter(*command, *sources).stderr
+    for path in tmp_path.glob("*/*.eml"):
+        os.utime(path, (0, 86400 * int(path.stem)))
+    assert b"no real order" not in arcfilter(*command, *sources).stderr
+    assert b"no real order" not in arcfilter(*command, "--index", index).stderr

@@ -140,3 +140,16 @@ def test_an_unreadable_file_is_counted_and_named(account):
     done = dry_run_without_privileges(account)
     assert done.returncode == 0
     assert f"Skipped 1 (unreadable), the first because cannot read {path}" in done.stdout
+
+
+def test_advice_on_an_unclear_folder_ends_once_it_is_followed(account):
+    command = ["train", "--maildir", account, "--dry-run"]
+    assert b"may or may not" in arcfilter(*command).stdout
+    assert b"may or may not" not in arcfilter(*command, "--spam", account / ".Lists.spam").stdout
+
+
+def test_dry_run_gives_its_json_even_when_a_class_is_empty(tmp_path):
+    maildir(tmp_path, mail("a"), mail("a"))
+    done = arcfilter("train", "--maildir", tmp_path, "--dry-run", "--json", status=1)
+    assert json.loads(done.stdout) == {"ham": 1, "spam": 0, "skipped": {"duplicate": 1}}
+    assert b"no spam to learn from" in done.stderr

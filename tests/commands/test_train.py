@@ -58,6 +58,9 @@ def test_lambda_sets_the_threshold_at_those_odds(sources, tmp_path):
         (["--model", "m", "--max-fp", "nan"], 2, "not a fraction"),
         (["--model", "m", "--max-fp", "0.01", "--lambda", "9"], 2, "only one"),
         (["--model", "m", "--features", "50"], 2, "choose another --learner"),
+        (["--model", "m", "--learner", "nb", "--members", "3"], 2, "--members does not apply"),
+        (["--model", "m", "--learner", "arc-x4", "--no-replacement"], 2, "not apply to arc-x4"),
+        (["--model", "m", "--member-kind", "table"], 2, "--member-kind does not apply to arc"),
         (["--model", "m", "--jobs", "0"], 2, "from 1 up"),
     ],
 )

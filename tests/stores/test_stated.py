@@ -79,6 +79,15 @@ def test_a_folder_of_mboxes_is_told_by_their_content(tmp_path):
     assert sorted(fates(ham=tmp_path)) == list("abcde")
 
 
+@pytest.mark.parametrize("option", ["ham", "maildirs"])
+def test_mboxes_named_for_their_year_are_not_taken_for_mh_messages(tmp_path, option):
+    write(tmp_path / "Archive/2022", mbox(mail("a"), mail("b")))
+    write(tmp_path / "Archive/2023", mbox(mail("c"), mail("d")))
+    write(tmp_path / "mh/1", QUOTING)
+    write(tmp_path / "mh/2", SEPARATOR + mail("plain"))
+    assert list(fates(**{option: tmp_path})) == [*"abcd", "outer", "plain"]
+
+
 @pytest.mark.parametrize(
     ("content", "complaint"),
     [
