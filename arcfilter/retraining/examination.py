@@ -98,4 +98,5 @@ class Examination:
             return Finding(doubts, candidate)
         objections = [*doubts, *gate.objections(self.syllabus, live, candidate)]
         trial = candidate.trial
-        return Finding(objections, candidate, trial and gate.compare(self.syllabus, live, trial))
+        comparison = gate.compare(self.syllabus, live, trial) if trial else None
+        return Finding(objections, candidate, comparison)

@@ -22,6 +22,7 @@ MOST_CHANGED = 20
 MOST_CHANGED_SHARE = 0.15
 LEAST_AUC = 0.9
 _SURE_LOG_ODDS = 2.2  # nine to one
+_BULK = 0.95  # of a class: a score within this is an ordinary one for it
 _CLASSES = ((False, "ham", "spam"), (True, "spam", "ham"))
 
 
@@ -90,18 +91,19 @@ def vouches(syllabus: Syllabus, witness: Incumbent) -> bool:
 def flooded(syllabus: Syllabus, live: Incumbent, held_out: Floats) -> Iterator[str]:
     """Finds ham in Junk, or spam in kept folders, that was never known under its right label.
 
-    A new campaign fools the live model too, but a model that has seen some of it tells the rest
-    from ham. Misfiled ham stays like ham to both.
+    A new campaign may fool the live model too, but it scores above ordinary ham: with that model,
+    and with one that has seen some of it. Misfiled ham does not.
     """
     news = _news(syllabus, live)
     for spam, name, other in _CLASSES:
         members, side = syllabus.spam == spam, 1 if spam else -1
         old, new = side * live.log_odds, side * held_out
-        blends_in = new <= np.quantile(new[~members], 0.95)
+        blends_in = new <= np.quantile(new[~members], _BULK)
         others = old[~members & ~np.isnan(old)]
-        # A model that knows this site's mail is also believed alone, where it is surest.
+        # A candidate can learn to tell this month's ham from last month's, so a live model
+        # that knows this site's mail is also believed alone.
         if len(others) and np.mean(others < 0) > 0.9 and np.mean(old[members] > 0) > 0.1:
-            blends_in |= old < np.median(others)
+            blends_in |= old <= np.quantile(others, _BULK)
         rows = news & members & (old < -_SURE_LOG_ODDS) & blends_in
         if _is_implausible(rows.sum(), members.sum()):
             yield (
