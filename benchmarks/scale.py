@@ -25,8 +25,9 @@ from tests.support.cli import ARCFILTER
 
 MAX_GROWTH = 12
 MAX_BYTES = 3e9
-# Reading PSS walks the page tables, so sampling more often would slow what is measured.
-SAMPLE_SECONDS = 0.25
+SAMPLE_SECONDS = 0.1
+# Reading PSS walks the page tables. Samples of a large run are spaced out, or they would slow it.
+SAMPLING_SHARE_OF_A_CORE = 0.04
 POLL_SECONDS = 0.01
 
 
@@ -47,12 +48,15 @@ def tree_pss(pid):
 
 
 def watch(process):
-    started = sampled = time.monotonic()
+    started = due = time.monotonic()
     peak = 0
     while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
         time.sleep(POLL_SECONDS)
-        if time.monotonic() - sampled > SAMPLE_SECONDS:
-            peak, sampled = max(peak, tree_pss(process.pid)), time.monotonic()
+        if time.monotonic() > due:
+            before = time.process_time()
+            peak = max(peak, tree_pss(process.pid))
+            pause = (time.process_time() - before) / SAMPLING_SHARE_OF_A_CORE
+            due = time.monotonic() + max(pause, SAMPLE_SECONDS)
     _, status, usage = ended
     process.returncode = os.waitstatus_to_exitcode(status)
     cpu = usage.ru_utime + usage.ru_stime

@@ -1,4 +1,6 @@
-def sum_weights(hashes: bytes, keys: bytes | memoryview, weights: bytes | memoryview, /) -> tuple[int, int]: ...
+def sum_weights(
+    hashes: bytes, keys: bytes | memoryview, weights: bytes | memoryview, /
+) -> tuple[int, int]: ...
 def scan_headers(
     data: bytes,
     start: int,
