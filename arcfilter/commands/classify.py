@@ -13,7 +13,8 @@ from arcfilter.commands.options import add_jobs_option, add_json_option, add_mod
 from arcfilter.config.schema import Config
 from arcfilter.errors import UsageError
 from arcfilter.executor import open_executor
-from arcfilter.filter.pipeline import judge
+from arcfilter.filter.pipeline import judge_many
+from arcfilter.filter.verdict import Verdict
 from arcfilter.model.model import Model
 from arcfilter.model_file import load_model
 from arcfilter.printable import printable
@@ -24,6 +25,8 @@ from arcfilter.stores.unlabelled import list_index, list_messages
 EXAMPLE = "arcfilter classify --model mail.model --json ~/Maildir/cur"
 # Messages for each task: enough to hide the cost of handing it to a worker.
 _BATCH = 200
+# Mail that is held in memory at once.
+_GROUP_BYTES = 4 << 20
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -59,20 +62,38 @@ def _batches(messages: Iterator[Stored]) -> Iterator[list[Stored]]:
 def _classify_batch(job: tuple[Model, Config, bool], batch: list[Stored]) -> tuple[str, list[str]]:
     """The output for a batch, and a complaint for each message that could not be read."""
     model, config, as_json = job
-    lines, failures = [], []
+    lines: list[str] = []
+    failures: list[str] = []
+    for names, raws in _read_in_groups(batch, failures):
+        lines += map(_json_line if as_json else _text_line, names, judge_many(raws, model, config))
+    return "".join(lines), failures
+
+
+def _read_in_groups(
+    batch: list[Stored], failures: list[str]
+) -> Iterator[tuple[list[str], list[bytes]]]:
+    names, raws, size = [], [], 0
     for stored in batch:
         try:
-            verdict = judge(stored.read(), model, config)
+            raws.append(stored.read())
         except SkippedError as reason:
             failures.append(str(reason))
             continue
-        assert verdict is not None  # there is always one when there is a model
-        if as_json:
-            lines.append(
-                f'{{"path": {json.dumps(stored.name)}, "spam": {str(verdict.spam).lower()}, '
-                f'"score": {verdict.score!r}, "probability": {verdict.probability!r}}}\n'
-            )
-        else:
-            label, name = "spam" if verdict.spam else "ham", printable(stored.name)
-            lines.append(f"{label}\t{verdict.score:.4f}\t{verdict.probability:.4f}\t{name}\n")
-    return "".join(lines), failures
+        names.append(stored.name)
+        size += len(raws[-1])
+        if size > _GROUP_BYTES:
+            yield names, raws
+            names, raws, size = [], [], 0
+    yield names, raws
+
+
+def _json_line(name: str, verdict: Verdict) -> str:
+    return (
+        f'{{"path": {json.dumps(name)}, "spam": {"true" if verdict.spam else "false"}, '
+        f'"score": {verdict.score!r}, "probability": {verdict.probability!r}}}\n'
+    )
+
+
+def _text_line(name: str, verdict: Verdict) -> str:
+    label = "spam" if verdict.spam else "ham"
+    return f"{label}\t{verdict.score:.4f}\t{verdict.probability:.4f}\t{printable(name)}\n"

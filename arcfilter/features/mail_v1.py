@@ -88,8 +88,7 @@ def _part_pieces(part: Part) -> list[Piece]:
             (LINKS, "link:", text, _LINK_TOKENS),
         )
     if part.markup:
-        tags = " ".join([token for token in part.markup.split() if ":" not in token])
-        found += (FIELDS, "html:", tags, _ALL), (LINKS, "link:", part.links, _LINK_TOKENS)
+        found += (FIELDS, "html:", part.markup, _ALL), (LINKS, "link:", part.links, _LINK_TOKENS)
     if part.size or part.filename:
         found += (
             (WORDS, "file:", part.filename, _HEADER_TOKENS),

@@ -45,20 +45,29 @@ static inline int64_t within(int64_t place, int64_t last)
  *
  * Hashes are spread evenly, so the gap between a key and the hash tells how far off a guess is.
  * Three corrections nearly always land within a few places, having touched little memory. */
-static void search(const char *keys, int64_t size, const char *hashes, size_t lanes, size_t *places)
+static void search(const char *keys, const char *weights, int64_t size, const char *hashes,
+                   size_t lanes, size_t *places)
 {
     int64_t guesses[LANES], window = size < WINDOW ? size : WINDOW;
     for (size_t lane = 0; lane < lanes; lane++)
         guesses[lane] = key_at(hashes, lane) * size >> 32;
-    for (int round = 0; round < 3; round++)
+    for (int round = 0; round < 3; round++) {
+        for (size_t lane = 0; lane < lanes; lane++)
+            __builtin_prefetch(keys + 4 * guesses[lane]);
         for (size_t lane = 0; lane < lanes; lane++) {
             int64_t gap = (int64_t)key_at(hashes, lane) - key_at(keys, guesses[lane]);
             guesses[lane] = within(guesses[lane] + gap * size / ((int64_t)1 << 32), size - 1);
-            __builtin_prefetch(keys + 4 * guesses[lane]);
         }
+    }
+    for (size_t lane = 0; lane < lanes; lane++) {
+        places[lane] = within(guesses[lane] - window / 2, size - window);
+        __builtin_prefetch(keys + 4 * places[lane]);
+        __builtin_prefetch(keys + 4 * (places[lane] + window - 1));
+        __builtin_prefetch(weights + 2 * guesses[lane]);
+    }
     for (size_t lane = 0; lane < lanes; lane++) {
         uint32_t hash = key_at(hashes, lane);
-        size_t first = within(guesses[lane] - window / 2, size - window);
+        size_t first = places[lane];
         int is_near = key_at(keys, first) <= hash && hash <= key_at(keys, first + window - 1);
         if (is_near && window == WINDOW) {
             /* A count has no branch to guess and no chain of loads to wait for. */
@@ -86,7 +95,7 @@ static PyObject *sum_buffers(const Py_buffer buffers[3])
     PyThreadState *thread = release_gil_for(hash_bytes);
     for (size_t done = 0; done < count; done += LANES) {
         size_t places[LANES], lanes = count - done < LANES ? count - done : LANES;
-        search(keys, key_bytes / 4, hashes + 4 * done, lanes, places);
+        search(keys, weights, key_bytes / 4, hashes + 4 * done, lanes, places);
         for (size_t lane = 0; lane < lanes; lane++) {
             int found = key_at(keys, places[lane]) == key_at(hashes, done + lane);
             total += found * weight_at(weights, places[lane]);

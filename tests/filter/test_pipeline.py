@@ -3,9 +3,10 @@ import base64
 import pytest
 
 from arcfilter.config.schema import Config
-from arcfilter.filter.pipeline import judge
+from arcfilter.filter.pipeline import judge, judge_many
 from arcfilter.filter.senders import is_exempt
-from arcfilter.filter.verdict import Envelope
+from arcfilter.filter.verdict import Envelope, Verdict
+from arcfilter.model_file import load_model
 from tests.support.verdicts import GTUBE_MESSAGE, constant_model
 
 MESSAGE = b"From: ann@example.org\nSubject: lunch\n\nAt noon?\n"
@@ -119,3 +120,13 @@ def test_logged_in_and_submitting_clients_are_exempt_but_not_loopback():
 def test_trusted_networks(client, trusted):
     config = Config({"senders": {"trusted_networks": ["192.0.2.0/25", "[2001:db8::]/32", "::1"]}})
     assert is_exempt(Envelope(client_address=client), config) is trusted
+
+
+def test_many_at_once_get_the_verdicts_that_each_gets_alone():
+    model, config = load_model(), Config({"senders": {"block": ["example.org"]}})
+    raws = [MESSAGE, GTUBE_MESSAGE, b"", b"Subject: free cash\n\nClick here to win!!!\n"]
+    alone = [judge(raw, model, config) for raw in raws]
+    together = judge_many(raws, model, config)
+    assert [verdict.rule for verdict in together] == ["block", "gtube", "model", "model"]
+    for name in Verdict.__slots__:
+        assert [getattr(v, name) for v in together] == [getattr(v, name) for v in alone]
