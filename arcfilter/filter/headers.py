@@ -90,14 +90,14 @@ def tagged_subject(value: bytes, verdict: Verdict, config: Config) -> bytes | No
     return b"%s %s" % (tag.encode(), value) if value else tag.encode()
 
 
-def incumbent_verdict(raw: bytes) -> bool | None:
-    """Did the filter that ran before us call it spam? None if it left no opinion."""
+def incumbent_verdict(raw: bytes) -> bool:
+    """Did the filter that ran before us call it spam? Some, such as rspamd, mark no ham."""
     block = HeaderBlock(raw)
     for name in _INCUMBENT_HEADERS:
         words = next(block.values(name, _MAX_VALUE_BYTES), b"").lower().replace(b",", b" ").split()
         if words and words[0] in _INCUMBENT_WORDS:
             return _INCUMBENT_WORDS[words[0]]
-    return None
+    return False
 
 
 def read_own_verdict(raw: bytes) -> bool | None:

@@ -54,6 +54,9 @@ class PrometheusMetrics(Metrics):
         for verdict, actions in _OUTCOMES.items():
             for action in actions:
                 self._messages.labels(verdict, action)
+        for word in ("spam", "ham"):
+            self._disagreements.labels(word)
+            self._corrections.labels(word)
 
     def message(self, verdict: str, action: str, seconds: float) -> None:
         self._messages.labels(verdict, action).inc()

@@ -138,9 +138,9 @@ def test_every_subject_tag_that_the_config_takes_is_hidden_from_training():
         (b"X-Spam: Yes", True),
         (b"X-Bogosity: Spam, tests=bogofilter", True),
         (b"X-Bogosity: Unsure, tests=bogofilter", False),
-        (b"X-Spam-Status: skipped", None),
-        (b"X-Arcfilter: spam; p=1.000", None),
-        (b"A: b\n\nX-Spam-Flag: YES", None),
+        (b"X-Spam-Status: skipped", False),
+        (b"X-Arcfilter: spam; p=1.000", False),
+        (b"A: b\n\nX-Spam-Flag: YES", False),
     ],
 )
 def test_the_incumbents_verdict(headers, spam):

@@ -240,4 +240,8 @@ def test_shadow_mode_adds_one_header_and_counts_disagreements(using):
     assert removals(result) == [("x-arcfilter", 1)]
     assert "incumbent=ham" in last_line(served)
     send(served, b"X-Spam-Flag: YES\n" + spam())
-    assert served.metric('arcfilter_shadow_disagreements_total{verdict="spam"}') == 1
+    counted = 'arcfilter_shadow_disagreements_total{verdict="%s"}'
+    assert (served.metric(counted % "spam"), served.metric(counted % "ham")) == (1, 0)
+    for raw in (spam(), ham(), b"X-Spam: Yes\n" + ham()):  # behind a filter that marks only spam
+        send(served, raw)
+    assert (served.metric(counted % "spam"), served.metric(counted % "ham")) == (2, 1)

@@ -20,6 +20,8 @@ def test_messages_are_counted_by_verdict_and_action(model_path):
             'messages_total{action="quarantine",verdict="spam"}': 2,
             'messages_total{action="reject",verdict="spam"}': 0,
             'errors_total{stage="quarantine"}': 0,
+            'shadow_disagreements_total{verdict="spam"}': 0,
+            'corrections_total{label="ham"}': 0,
             "scan_seconds_count": 4,
             "quarantine_messages": 2,
             "reload_failures_total": 0,

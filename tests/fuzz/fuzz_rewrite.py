@@ -31,7 +31,7 @@ def check(raw):
         return
     assert stripped == without_verdicts(raw)
     assert verdict_fields(tagged) == OURS
-    assert (read_own_verdict(tagged), incumbent_verdict(stripped)) == (True, None)
+    assert (read_own_verdict(tagged), incumbent_verdict(stripped)) == (True, False)
     if without_verdicts(tagged) != stripped:
         # Only indented text with no line end after it needs an empty line to set it apart.
         assert not raw.endswith(b"\n")
