@@ -75,5 +75,10 @@ def test_exim(model_path):
             with pytest.raises(smtplib.SMTPDataError, match="refused as spam"):
                 server.send(spam())
             assert b"X-Spam-Flag" in server.deliver(spam(), recipients=["Abuse@example.test"])
+            served.reconfigure("[actions]\nshadow = true")
+            shadowed = server.deliver(FORGED + ham())
+            (verdict,) = header_values(shadowed, "X-Arcfilter")
+            assert verdict.startswith("ham;") and not header_values(shadowed, "X-Spam-Status")
+            assert header_values(shadowed, "X-Spam-Flag") == ["YES", "YES"]
         assert_fails_open(server)
         assert b"X-Arcfilter" not in server.deliver(FORGED + ham())
