@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from arcfilter.commands.options import add_model_option, add_state_dir_option
 from arcfilter.config.load import find_config, load_config, state_dir
+from arcfilter.config.serving import Serve
 from arcfilter.doctor.daemon import check_daemon
 from arcfilter.doctor.finding import Finding, fault, warn
 from arcfilter.doctor.folders import check_state
@@ -20,11 +21,10 @@ from arcfilter.doctor.mta import check_mta
 from arcfilter.doctor.program import check_config, check_program
 from arcfilter.doctor.site import Site
 from arcfilter.errors import UsageError
-from arcfilter.frontends.sockets import parse_socket
+from arcfilter.frontends.sockets import ROLES, chosen_sockets
 from arcfilter.printable import printable
 
 EXAMPLE = "sudo arcfilter doctor"
-_SOCKETS = ("milter", "spamd", "metrics")
 _CHECKS: dict[str, Callable[[Site], Iterator[Finding]]] = {
     "config": check_config,
     "program": check_program,
@@ -39,7 +39,7 @@ _CHECKS: dict[str, Callable[[Site], Iterator[Finding]]] = {
 def configure(parser: argparse.ArgumentParser) -> None:
     add_model_option(parser)
     add_state_dir_option(parser)
-    for name in _SOCKETS:
+    for name in ROLES:
         parser.add_argument(f"--{name}", metavar="SOCKET", help=f"as given to `serve --{name}`")
     mta = parser.add_mutually_exclusive_group()
     mta.add_argument(
@@ -62,9 +62,7 @@ def run(args: argparse.Namespace, _: None) -> int:
 
 
 def _examine(args: argparse.Namespace) -> Iterator[tuple[str, Finding]]:
-    for name in _SOCKETS:
-        if given := getattr(args, name):
-            parse_socket(given)  # a wrong command line is wrong usage, not a finding
+    chosen_sockets(vars(args), Serve())  # a wrong command line is wrong usage, not a finding
     try:
         site = _site(args)
     except UsageError as error:
@@ -82,8 +80,7 @@ def _examine(args: argparse.Namespace) -> Iterator[tuple[str, Finding]]:
 
 def _site(args: argparse.Namespace) -> Site:
     config = load_config(args.config)
-    names = {name: getattr(args, name) or getattr(config.serve, name) for name in _SOCKETS}
-    sockets = {role: parse_socket(name) for role, name in names.items() if name}
+    sockets = chosen_sockets(vars(args), config.serve)
     return Site(
         config=config,
         config_path=_absolute(find_config(args.config)),

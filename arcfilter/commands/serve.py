@@ -11,7 +11,7 @@ import os
 from arcfilter.commands.options import add_model_option, add_state_dir_option
 from arcfilter.config.schema import Config
 from arcfilter.errors import UsageError
-from arcfilter.frontends.sockets import Address, parse_socket
+from arcfilter.frontends.sockets import Address, chosen_sockets
 
 EXAMPLE = "arcfilter serve --model model.msgpack --milter unix:/run/arcfilter/milter.sock"
 _SOCKETS = {
@@ -37,8 +37,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
 
 
 def _sockets(args: argparse.Namespace, config: Config) -> dict[str, Address]:
-    names = {kind: getattr(args, kind) or getattr(config.serve, kind) for kind in _SOCKETS}
-    sockets = {kind: parse_socket(name) for kind, name in names.items() if name}
+    sockets = chosen_sockets(vars(args), config.serve)
     if not sockets.keys() & {"milter", "spamd"}:
         raise UsageError(
             "there is nothing to serve; give --milter or --spamd a socket, "

@@ -1,5 +1,7 @@
 """Whose mail is not scored at all: the site's own users and trusted hosts."""
 
+from collections.abc import Collection
+
 from arcfilter.config.networks import parse_address
 from arcfilter.config.schema import Config
 from arcfilter.filter.verdict import Envelope
@@ -11,7 +13,10 @@ _SUBMISSION_SERVICE = "ORIGINATING"
 def is_exempt(envelope: Envelope, config: Config) -> bool:
     if envelope.login or envelope.daemon_name == _SUBMISSION_SERVICE:
         return True
-    networks = config.senders.trusted_networks
+    return comes_from(envelope, config.senders.trusted_networks)
+
+
+def comes_from(envelope: Envelope, networks: Collection[range]) -> bool:
     if not networks:
         return False
     # Sendmail writes "IPv6:" first, and a link-local address may end in its zone.

@@ -24,7 +24,7 @@ from arcfilter.frontends.metrics import Metrics
 from arcfilter.frontends.notify import notify
 from arcfilter.frontends.reload import POLL_SECONDS, FolderWatch
 from arcfilter.frontends.service import Service, describe
-from arcfilter.frontends.sockets import Address
+from arcfilter.frontends.sockets import ROLES, Address
 from arcfilter.frontends.spamd import Spamd
 from arcfilter.kernel.loader import KERNEL_NAME
 from arcfilter.state.quarantine import Quarantine
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 _MAX_SCRAPERS = 8
 _SIGNALS = {signal.SIGHUP: "reload", signal.SIGTERM: "stop", signal.SIGINT: "stop"}
-_NEED_RESTART = ("milter", "spamd", "metrics", "socket_group", "socket_mode")
+_NEED_RESTART = (*ROLES, "socket_group", "socket_mode")
 _BUILD_STEP = (
     "install a C compiler and the headers of Python and libmilter "
     "(Debian: `apt install gcc python3-dev libmilter-dev`; Fedora: sendmail-milter-devel)"

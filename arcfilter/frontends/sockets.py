@@ -1,10 +1,13 @@
 """Read the name of a socket, in libmilter's spelling or in Postfix's. Opens nothing."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from arcfilter.config.serving import Serve
 from arcfilter.errors import UsageError
 
+ROLES = ("milter", "spamd", "metrics")  # each is an option and a key of [serve]
 _MAX_PATH_BYTES = 107  # sun_path, less its final NUL
 _FORMS = "write unix:PATH or inet:PORT@HOST, such as inet:8894@127.0.0.1"
 
@@ -28,6 +31,12 @@ class Address:
             return str(self)
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"inet:{host}:{self.port}"
+
+
+def chosen_sockets(options: Mapping[str, str | None], settings: Serve) -> dict[str, Address]:
+    """By role: the command line's socket, else the config's. Raises UsageError."""
+    names = {role: options[role] or getattr(settings, role) for role in ROLES}
+    return {role: parse_socket(name) for role, name in names.items() if name}
 
 
 def parse_socket(text: str) -> Address:

@@ -35,7 +35,7 @@ class Folder:
         return open(descriptor, "rb")
 
     def publish(self, name: str, *pieces: bytes) -> None:
-        """On return the whole file is on disk; on failure no part of it is."""
+        """On return the whole file is on disk; no failure leaves a part of it."""
         temporary = f".{os.urandom(8).hex()}{UNFINISHED}"
         how = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         try:

@@ -11,11 +11,12 @@ breaks long lines, closes open multiparts and mends their headers.
 
 import contextlib
 import hashlib
-import ipaddress
 import os
 import re
 import time
 
+from arcfilter.config.networks import parse_network
+from arcfilter.filter.senders import comes_from
 from arcfilter.filter.verdict import Envelope
 from arcfilter.mail.headers import split_message
 from arcfilter.state.folder import Folder, open_folder
@@ -30,6 +31,7 @@ _MAGIC = b"arcfilter-pass 1 "  # then the number of recipients, a line end and t
 _WORD = re.compile(rb"[0-9A-Za-z\x80-\xff]+")
 _BREAKS = re.compile(rb"!\r?\n ?|\0")  # how Sendmail breaks a line, and what it drops
 _MAX_CUT_WORDS = 100
+_LOOPBACK = (parse_network("127.0.0.0/8"), parse_network("::1"))
 
 
 def issue(folder: Folder, raw: bytes, recipient_count: int) -> tuple[bytes, str]:
@@ -43,7 +45,8 @@ def issue(folder: Folder, raw: bytes, recipient_count: int) -> tuple[bytes, str]
 
 def redeem(state_dir: str | os.PathLike[str], raw: bytes, envelope: Envelope) -> bool:
     """True once, for a released message on its way back. Never raises."""
-    if not _is_this_host(envelope.client_address):
+    # With no address, it is not a network client at all.
+    if envelope.client_address and not comes_from(envelope, _LOOPBACK):
         return False
     token = split_message(raw)[0].get(PASS_HEADER.lower())
     if not token:
@@ -77,13 +80,3 @@ def _is_same(raw: bytes, released: bytes) -> bool:
 
 def _words(text: bytes) -> set[bytes]:
     return {found[0] for found in _WORD.finditer(text)}
-
-
-def _is_this_host(client_address: str) -> bool:
-    if not client_address:
-        return True  # not a network client at all
-    try:
-        address = ipaddress.ip_address(client_address.removeprefix("IPv6:"))
-    except ValueError:
-        return False
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
