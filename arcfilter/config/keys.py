@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     Value = TypeVar("Value")
     SomeSection = TypeVar("SomeSection", bound="Section")
 
-_INFINITY = float("inf")
+_HUGE = 1e300  # short of infinity, and of the integers that no float can hold
 
 
 class Key:
@@ -109,10 +109,10 @@ def whole(default: int, meaning: str, least: int = 0) -> int:
     return key(default, meaning, check)
 
 
-def number(default: float, meaning: str, least: float = 0, most: float = _INFINITY) -> float:
+def number(default: float, meaning: str, least: float = 0, most: float = _HUGE) -> float:
     def check(value: Any, _: str) -> float:
-        if type(value) not in (int, float) or not least <= value <= most or value == _INFINITY:
-            end = "up" if most == _INFINITY else f"to {most:g}"
+        if type(value) not in (int, float) or not least <= value <= most:
+            end = "up" if most == _HUGE else f"to {most:g}"
             raise ValueError(f"a number from {least:g} {end}, without quotes")
         return float(value)
 

@@ -45,6 +45,8 @@ MISTAKES = {
     "[actions]\nspam = tag": "not valid TOML: Invalid value (at line 2",
     "[actions]\nreject_above = 4": "a number from 5 up",
     "[actions]\nreject_above = nan": "a number from 5 up",
+    "[actions]\nreject_above = inf": "a number from 5 up",
+    "[actions]\nreject_above = 1" + "0" * 400: "a number from 5 up",
     'actions = "tag"': "actions is a section",
     'model = "a"\nmodel = "b"\n': "line 2",
     "model = " + "[" * 5000: "not valid TOML",
