@@ -14,7 +14,6 @@ from arcfilter.state.history import History
 
 STALE_MODEL_DAYS = 30
 STALE_RUN_DAYS = 3
-_TRAIN = "list your mailboxes as maildirs under [retrain] and run retrain, or use `arcfilter train`"
 _RUN_NIGHTLY = "run `systemctl enable --now arcfilter-retrain.timer`, and read that service's log"
 
 
@@ -22,7 +21,7 @@ def check_model(site: Site) -> Iterator[Finding]:
     model, user = site.model, site.daemon_user
     if isinstance(model, ModelError):
         cause, _, remedy = str(model).partition("; ")
-        yield fault(f"mail goes unscored: {cause}", remedy or _TRAIN)
+        yield fault(f"mail goes unscored: {cause}", remedy or _how_to_retrain(site))
         return
     if user and site.model_path and user.cannot("r", site.model_path):
         yield fault(
@@ -31,13 +30,16 @@ def check_model(site: Site) -> Iterator[Finding]:
         )
     name = f"{site.model_path or 'the embedded model'} ({model.id})"
     if model.starter:
-        yield warn(f"{name} is the starter, which knows mail from 2002 and only tags", _TRAIN)
+        yield warn(
+            f"{name} is the starter, which knows mail from 2002 and only tags",
+            f"{_how_to_retrain(site)}, or use `arcfilter train`",
+        )
         return
     yield _age(name, model)
     if model.tag_only:
         action = site.config.actions.spam
         unmet = "" if action == "tag" else f'; spam = "{action}" has no effect'
-        yield warn(f"it only tags, because {model.tag_only}{unmet}", _TRAIN)
+        yield warn(f"it only tags, because {model.tag_only}{unmet}", _how_to_retrain(site))
 
 
 def check_retraining(site: Site) -> Iterator[Finding]:
@@ -55,6 +57,15 @@ def check_retraining(site: Site) -> Iterator[Finding]:
             "run `arcfilter model rollback --release` once its cause is mended",
         )
     yield _last_run(site)
+
+
+def _how_to_retrain(site: Site) -> str:
+    # Run by anyone else, it would leave files that the trainer's user cannot open.
+    by_unit = site.trainer and site.trainer.uid != os.geteuid()
+    run = f"run `{'systemctl start arcfilter-retrain' if by_unit else 'arcfilter retrain'}`"
+    if site.config.retrain.maildirs:
+        return run
+    return f"list your mailboxes as maildirs under [retrain] and {run}"
 
 
 def _age(name: str, model: Model) -> Finding:
@@ -95,7 +106,7 @@ def _last_run(site: Site) -> Finding:
     except FileNotFoundError:
         if site.config.retrain.maildirs:
             return warn("no retraining has finished yet", _RUN_NIGHTLY)
-        return warn("nothing is learned from users' corrections", _TRAIN.partition(", or")[0])
+        return warn("nothing is learned from users' corrections", _how_to_retrain(site))
     except (OSError, ValueError, KeyError, TypeError):
         return warn(f"cannot read {path}", "run doctor as root; the next retraining rewrites it")
     if days > STALE_RUN_DAYS:

@@ -54,8 +54,14 @@ def test_sound_site_has_nothing_to_mend_and_is_left_as_it_was(root):
 
 
 def test_fresh_user_with_the_starter_is_warned_but_has_no_fault(tmp_path):
-    Report("--state-dir", tmp_path / "absent").has_faults().warns("is the starter")
+    Report("--state-dir", tmp_path / "absent").has_faults().warns("starter.*`arcfilter retrain`")
     assert not list(tmp_path.iterdir())
+
+
+def test_site_with_a_trainer_of_its_own_is_told_to_retrain_through_the_unit(root):
+    change_model(root, starter=True)
+    examine(root).warns("is the starter.*list your mailboxes.*`systemctl start arcfilter-retrain`")
+    examine(root, '[retrain]\nmaildirs = ["."]').warns("is the starter.* -> run `systemctl start")
 
 
 @pytest.mark.parametrize(
