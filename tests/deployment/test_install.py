@@ -73,10 +73,11 @@ def test_stock_postfix_gets_the_snippet_the_starter_and_every_unit(host):
     assert host("postconf -h smtpd_milters non_smtpd_milters").splitlines() == [OURS, OURS]
     host(f"cmp {STARTER_PATH} {STATE}/models/live.msgpack")
     host(f"cmp {ETC}/arcfilter.toml /etc/arcfilter/arcfilter.toml")
+    host(f"cmp {ETC}/../docs/arcfilter.1 /usr/local/share/man/man1/arcfilter.1")
     calls = host("cat /run/calls")
     assert "[milter]" in calls and "systemctl restart arcfilter.service" in calls
     assert all(f"--now {timer.name}" in calls for timer in SYSTEMD.glob("*.timer"))
-    host("systemd-analyze verify --man=no /etc/systemd/system/arcfilter*")
+    host("systemd-analyze verify /etc/systemd/system/arcfilter*")
 
 
 def test_each_user_can_do_its_job_and_no_more(host):

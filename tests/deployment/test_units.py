@@ -30,7 +30,7 @@ def daemon_unit(request, tmp_path):
 @pytest.mark.parametrize("unit", UNITS, ids=lambda unit: unit.name)
 def test_verify_has_nothing_to_say(unit):
     # It exits 0 after ignoring a misspelt setting, so its words count too.
-    done = analyze("verify", "--man=no", unit)
+    done = analyze("verify", unit)
     assert done.returncode == 0 and "arcfilter" not in done.stderr, done.stderr
 
 
