@@ -1,6 +1,7 @@
 """The shipped recipes, run by the real procmail, maildrop and Dovecot."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -27,6 +28,7 @@ class Account:
         self.maildir = home / "Maildir"
         self.model = model_path
         self.program = ARCFILTER
+        self.rules = ""  # in place of the shipped recipe
         for folder in ("cur", "new", "tmp"):
             (self.maildir / folder).mkdir(parents=True)
 
@@ -38,7 +40,7 @@ class Account:
         return stored.parent.parent.name.removeprefix("."), stored.read_bytes()
 
     def recipe(self, name, variables):
-        shipped = (CHECKOUT / "etc" / name).read_text()
+        shipped = self.rules or (CHECKOUT / "etc" / name).read_text()
         path = self.home / name
         path.write_text(
             f'HOME="{self.home}"\nDEFAULT="{self.maildir}/"\n{variables}\n'
@@ -159,6 +161,20 @@ def test_mail_is_delivered_when_the_filter_is_missing_or_dies(account, agent, sc
         account.program.chmod(0o755)
     folder, stored = account.deliver(agent, FORGERY + SPAM)
     assert (folder, stored.rstrip()) == ("Maildir", FORGERY + SPAM.rstrip())
+
+
+@piping_agents
+@pytest.mark.parametrize(
+    ("message", "folder"), [(HAM, "Maildir"), (SPAM, "Junk")], ids=["ham", "spam"]
+)
+def test_the_documented_rules_file_what_the_milter_tagged(account, agent, message, folder):
+    page = (CHECKOUT / "docs/delivery-agents.md").read_text().partition("## Behind the milter")[2]
+    account.rules = re.findall(r"(?s)```text\n(.*?)```", page)[agent is maildrop]
+    run("maildrop", "maildirmake", "-f", "Junk", account.maildir)
+    tagged = arcfilter("--stdin", "--model", account.model, stdin=message + FORGERY).stdout
+    tagged = b"Return-Path: <ann@example.org>\n" + tagged
+    found, stored = account.deliver(agent, tagged)
+    assert (found, stored.rstrip()) == (folder, tagged.rstrip())
 
 
 @piping_agents
