@@ -1,7 +1,10 @@
 """Publish a file so that a reader, or a crash, sees all of the old one or all of the new."""
 
+import errno
 import os
 import stat
+
+_MOST_LINKS = 40  # as in Linux
 
 
 def write_atomically(path: str | os.PathLike[str], data: bytes, mode: int = 0o640) -> None:
@@ -9,7 +12,7 @@ def write_atomically(path: str | os.PathLike[str], data: bytes, mode: int = 0o64
 
     A file that is replaced hands its mode and owner on, so whoever could read it still can.
     """
-    target = os.path.abspath(path)
+    target = follow_links(path)
     folder, name = os.path.split(target)
     temporary = os.path.join(folder, f".{name}.{os.urandom(6).hex()}.tmp")
     descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
@@ -25,6 +28,22 @@ def write_atomically(path: str | os.PathLike[str], data: bytes, mode: int = 0o64
             os.unlink(temporary)
         raise
     sync_folder(folder)
+
+
+def follow_links(path: str | os.PathLike[str]) -> str:
+    """The file that writing to `path` replaces: a link of our own or of root's is kept.
+
+    Another user's link is itself replaced, or whoever can write to the folder could have root
+    overwrite any file. Raises OSError for a loop.
+    """
+    target = os.fspath(path)
+    for _ in range(_MOST_LINKS):
+        folder = os.path.realpath(os.path.dirname(target))
+        target = os.path.join(folder, os.path.basename(target))
+        if not os.path.islink(target) or os.lstat(target).st_uid not in (0, os.geteuid()):
+            return target
+        target = os.path.join(folder, os.readlink(target))
+    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), os.fspath(path))
 
 
 def sync_folder(folder: str | os.PathLike[str]) -> None:

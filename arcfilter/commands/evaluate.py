@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from arcfilter.atomic import write_atomically
+from arcfilter.commands.destination import check_destination
 from arcfilter.commands.learner_options import (
     add_ensemble_options,
     cost_ratio,
@@ -140,15 +141,9 @@ def _check_request(args: argparse.Namespace) -> None:
     paths = [path for path in (args.report, args.csv) if path is not None]
     if args.report == _STDOUT or len(set(map(os.path.realpath, paths))) < len(paths):
         raise UsageError("--report needs a file of its own, such as report.html")
-    for path in paths:
-        folder = os.path.dirname(os.path.realpath(path))
-        if not path or (os.path.exists(path) and not os.path.isfile(path)):
-            raise ArcfilterError(f"cannot write '{path}': it is not a file; name one")
-        if path != _STDOUT and not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
-            raise ArcfilterError(
-                f"cannot write {path}: {folder} is not a writable folder; "
-                "create it, or name another file"
-            )
+    for option, path in (("--report", args.report), ("--csv", args.csv)):
+        if path not in (None, _STDOUT):
+            check_destination(path, option)
     if args.report and not importlib.util.find_spec("matplotlib"):
         raise missing_extra("--report", "report")
 
@@ -203,8 +198,7 @@ def _output(args: argparse.Namespace, split: Split, results: Sequence[Result]) -
 
 def _write(path: str, text: str, mode: int) -> None:
     try:
-        # Through a link, as a shell would write; the rename would replace the link itself.
-        write_atomically(os.path.realpath(path), text.encode(), mode)
+        write_atomically(path, text.encode(), mode)
     except OSError as error:
         raise ArcfilterError(
             f"cannot write {path}: {error.strerror}; check permissions and free space"

@@ -9,12 +9,13 @@ import json
 import os
 import sys
 
+from arcfilter.commands.destination import check_destination
 from arcfilter.commands.learner_options import add_learner_options, feature_set_for, settings_from
 from arcfilter.commands.options import add_executor_options, add_json_option
 from arcfilter.commands.source_options import add_source_options, sources_from
 from arcfilter.commands.source_report import describe_corpus
 from arcfilter.config.schema import Config
-from arcfilter.errors import ModelError, UsageError
+from arcfilter.errors import UsageError
 from arcfilter.executor import open_executor
 from arcfilter.model_file import save_model
 from arcfilter.printable import printable
@@ -42,7 +43,11 @@ def run(args: argparse.Namespace, config: Config) -> int:
         raise UsageError("no mail to learn from; give --maildir, --ham and --spam, or --index")
     path = args.model or config.model
     if not args.dry_run:
-        _check_destination(path)
+        if not path:
+            raise UsageError(
+                "nowhere to write the model; give --model FILE, or set model in the config"
+            )
+        check_destination(path, "--model")
     feature_set = feature_set_for(settings.learner, args.feature_set, sources.lingspam_only)
     with open_executor(args.jobs, args.scheduler) as executor:
         corpus = load_corpus(sources, feature_set, executor)
@@ -63,22 +68,6 @@ def run(args: argparse.Namespace, config: Config) -> int:
         written = {"model": model_id, "bytes": size}
         print(json.dumps(_corpus_fields(corpus) | written | training_fields(training)))
     return 0
-
-
-def _check_destination(path: str) -> None:
-    """Fail before the long work, not after it."""
-    if not path:
-        raise UsageError(
-            "nowhere to write the model; give --model FILE, or set model in the config"
-        )
-    folder = os.path.dirname(os.path.abspath(path))
-    if os.path.isdir(path):
-        raise ModelError(f"{path} is a folder; give --model the name of a file")
-    if not os.path.isdir(folder) or not os.access(folder, os.W_OK):
-        raise ModelError(
-            f"cannot write the model {path}: {folder} is not a writable folder; "
-            "create it, or name another --model"
-        )
 
 
 def _corpus_fields(corpus: Corpus) -> dict[str, object]:

@@ -127,7 +127,8 @@ def test_the_table_says_how_each_learner_was_judged(index):
         ("--json --csv", 2, "give --csv a FILE"),
         ("--csv out --report ./out", 2, "a file of its own"),
         ("--report missing/report.html", 1, "missing is not a writable folder"),
-        ("--csv .", 1, "it is not a file"),
+        ("--csv .", 1, "it is a folder"),
+        ("--csv /dev/null", 1, "it is not a file"),
     ],
 )
 def test_a_bad_request_is_refused_before_any_mail_is_read(tmp_path, options, status, message):
