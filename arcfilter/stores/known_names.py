@@ -72,6 +72,12 @@ NAMES = {
     """,
 }
 
+# Special only at the top of an account. Deeper down, as in "Work/Notes", they are people's own.
+EVERYDAY = """
+    Notes, Notizen, Notas, Notities, Заметки, Chat, Chats, Calendar, Contacts, Tasks, Journal,
+    Shared, Public, Virtual
+"""
+
 # Where people put the good mail that they have rescued, often right below Junk.
 RESCUED = """
     Ham, Learn Ham, Train Ham, Not Spam, Non Spam, No Spam, Not Junk, Non Junk, False Positive,

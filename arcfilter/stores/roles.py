@@ -12,7 +12,7 @@ from functools import cache
 from arcfilter.config.sources import Folders
 from arcfilter.stores.entry import Role
 from arcfilter.stores.folder_names import decode_name
-from arcfilter.stores.known_names import NAMES, QUALIFIERS, RESCUED
+from arcfilter.stores.known_names import EVERYDAY, NAMES, QUALIFIERS, RESCUED
 
 INBOX = "INBOX"
 # Levels that some servers put above all of an account's folders.
@@ -69,15 +69,19 @@ def _matches(name: str, pattern: str) -> bool:
 
 
 def _guessed_role(parts: tuple[str, ...]) -> Role:
-    roles = [known_role(part) for part in _without_prefix(parts)]
+    own = _without_prefix(parts)
+    roles = [
+        None if depth and _is_among(EVERYDAY, part) else known_role(part)
+        for depth, part in enumerate(own)
+    ]
     first = next((role for role in roles if role), Role.HAM)
-    if first is Role.SPAM and (roles[0] is None or any(map(_is_for_rescued_mail, parts))):
+    if first is Role.SPAM and (roles[0] is None or any(_is_among(RESCUED, part) for part in own)):
         return Role.UNCLEAR
     return first
 
 
-def _is_for_rescued_mail(name: str) -> bool:
-    return _letters(name) in _rescued_names()
+def _is_among(names: str, name: str) -> bool:
+    return _letters(name) in _spellings(names)
 
 
 def _without_prefix(parts: tuple[str, ...]) -> tuple[str, ...]:
@@ -88,12 +92,12 @@ def _without_prefix(parts: tuple[str, ...]) -> tuple[str, ...]:
 
 @cache
 def _known_roles() -> dict[str, Role]:
-    return {_letters(name): role for role, names in NAMES.items() for name in names.split(",")}
+    return {name: role for role, names in NAMES.items() for name in _spellings(names)}
 
 
 @cache
-def _rescued_names() -> frozenset[str]:
-    return frozenset(map(_letters, RESCUED.split(",")))
+def _spellings(names: str) -> frozenset[str]:
+    return frozenset(map(_letters, names.split(",")))
 
 
 def _letters(name: str) -> str:

@@ -37,6 +37,8 @@ class SkippedError(SourceError):
 def cannot_read(path: str, error: OSError) -> SkippedError:
     if isinstance(error, FileNotFoundError | NotADirectoryError):
         return SkippedError(VANISHED, f"{path} does not exist; check the path")
+    if isinstance(error, IsADirectoryError):
+        return SkippedError(UNREADABLE, f"{path} is a folder; name a file")
     remedy = (
         "run as a user who may read it"
         if isinstance(error, PermissionError)

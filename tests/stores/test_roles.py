@@ -35,11 +35,13 @@ ROLES = {
         |.INBOX.Trash.Work|.Corbeille|.Корзина|.Archive.Trash""",
     "drafts": ".Drafts|.Entw&APw-rfe|.Brouillons|.下書き",
     "sent": ".Sent|.Sent Items|.Gesendete Objekte|.Archive.Sent|.Sent 2023|sent-mail-jan-2024",
-    "ignored": ".Templates|.Outbox|.Notes|.Quarantine|.Infected Items|.shared.bob|.virtual.all",
+    "ignored": """.Templates|.Outbox|.Notes|.Quarantine|.Infected Items|.shared.bob|.virtual.all
+        |.INBOX.Notes|.Archive.Quarantine""",
     "unclear": """.Lists.spam|.Old Junk|.Spam2023|.LearnAsSpam|.missed-spam|.Junk.NotSpam
         |.Spam.ham|.INBOX.Junk.False positives.2024""",
     "ham": """.INBOX|.Archive|.Archive.2023|.INBOX.Work|.Lists.spamassassin|.Junkyard|.Not Spam
-        |.Spam research|.Sentences|.Drafts of my novel|.new|.2024|.Old""",
+        |.Spam research|.Sentences|.Drafts of my novel|.new|.2024|.Old|.Work.Notes
+        |.Research.Journal.2024|.INBOX.Family.Calendar""",
 }
 
 
