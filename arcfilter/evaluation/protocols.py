@@ -16,6 +16,7 @@ from arcfilter.training.dataset import Bools, Dataset, Indices
 PROTOCOLS = ("cv", "time", "nightly")
 DEFAULT_FOLDS = 10
 LEAST_TO_TRAIN = 2  # of each class, so that one can be held out to set a threshold
+FEWEST_FOLDS = LEAST_TO_TRAIN + 1  # when the default is lowered to suit a small class
 FIRST_NIGHT = 1000  # messages that are there before the first retraining
 BLOCK = 200  # messages a night, as far as that makes FEWEST_NIGHTS to MOST_NIGHTS
 FEWEST_NIGHTS, MOST_NIGHTS = 10, 30
@@ -56,7 +57,7 @@ def split_mail(
         folds = _leave_out_each(parts)
         split = Split("cv", folds, f"cross-validation on Ling-Spam's own {len(folds)} parts")
     else:
-        split = _stratified(dataset, count or DEFAULT_FOLDS, seed)
+        split = _stratified(dataset, count, seed)
     _check(split, dataset.spam)
     return split
 
@@ -88,20 +89,22 @@ def _by_night(spam: Bools, count: int | None) -> Split:
     return Split("nightly", folds, description)
 
 
-def _stratified(dataset: Dataset, count: int, seed: int) -> Split:
+def _stratified(dataset: Dataset, count: int | None, seed: int) -> Split:
+    wanted = count or DEFAULT_FOLDS
     # Mail made from one template is all nearly the same; then only exact copies can stay together.
     for likeness, kept in ((NEARLY_THE_SAME, "near-duplicates"), (1.0, "identical texts")):
         groups = group_duplicates(dataset, likeness)
         ham, spam = (len(np.unique(groups[rows])) for rows in (~dataset.spam, dataset.spam))
-        if min(ham, spam) >= count:
-            folds = _leave_out_each(_deal(groups, dataset.spam, count, seed))
-            description = f"{len(folds)}-fold stratified cross-validation, {kept} in one fold"
-            return Split("cv", folds, description)
-    fewer = f", or --folds {min(ham, spam)}" if min(ham, spam) > LEAST_TO_TRAIN else ""
-    raise SourceError(
-        f"{count} folds need {count} different messages of each class, but there are {ham} ham "
-        f"and {spam} spam; give more mail{fewer}"
-    )
+        if (most := min(ham, spam)) >= wanted:
+            break
+    if most < (needed := count or FEWEST_FOLDS):
+        fewer = f", or --folds {most}" if most >= FEWEST_FOLDS else ""
+        raise SourceError(
+            f"{needed} folds need {needed} different messages of each class, but there are "
+            f"{ham} ham and {spam} spam; give more mail{fewer}"
+        )
+    folds = _leave_out_each(_deal(groups, dataset.spam, min(wanted, most), seed))
+    return Split("cv", folds, f"{len(folds)}-fold stratified cross-validation, {kept} in one fold")
 
 
 def _deal(groups: Indices, spam: Bools, count: int, seed: int) -> Indices:

@@ -34,6 +34,12 @@ def test_cross_validation_is_stratified_and_tests_each_message_once():
         assert sorted([*fold.train, *fold.test]) == list(range(300))
 
 
+def test_a_small_class_lowers_the_default_number_of_folds():
+    dataset = labelled([0] * 20 + [1] * 4)
+    folds = split_mail("cv", dataset, None, None, 0).folds
+    assert [(len(fold.test), dataset.spam[fold.test].sum()) for fold in folds] == [(6, 1)] * 4
+
+
 def test_the_seed_decides_the_folds():
     first, again, other = (split_mail("cv", noisy_dataset(), None, 4, seed) for seed in (1, 1, 2))
     assert held_out(first) == held_out(again) != held_out(other)
@@ -103,7 +109,8 @@ def test_nightly_waits_until_there_is_some_of_each_class():
 @pytest.mark.parametrize(
     ("protocol", "labels", "count", "message"),
     [
-        ("cv", [0] * 20 + [1] * 4, None, "20 ham and 4 spam; give more mail, or --folds 4"),
+        ("cv", [0] * 20 + [1] * 4, 5, "20 ham and 4 spam; give more mail, or --folds 4"),
+        ("cv", [0] * 20 + [1] * 2, None, "20 ham and 2 spam; give more mail$"),
         ("cv", [0, 1, 0, 1], 2, "leaves 1 ham to train on"),
         ("time", [0] * 9 + [1] * 8 + [0], None, "leaves 0 spam to train on.*same dates"),
         ("time", [1, 1] + [0] * 9, None, "leaves no spam to test"),
