@@ -3,6 +3,8 @@
 docs/algorithms.md lists where they depart from the papers.
 """
 
+import math
+
 import numpy as np
 
 from arcfilter.executor import Executor, InlineExecutor
@@ -25,8 +27,9 @@ DEFAULT_COMBINE = {
     "adaboost": "weighted",
     "adaboost-reweight": "weighted",
     "arc-x4": "majority",
-    "bagging": "majority",
-    "partition": "majority",
+    # These members mostly agree, even when wrong, so no count of their votes keeps a budget.
+    "bagging": "product",
+    "partition": "product",
     "subspace": "product",
 }
 
@@ -51,6 +54,10 @@ def fit_selection(
     combine = settings.combine or DEFAULT_COMBINE[settings.learner]
     if combine != "weighted" or not any(votes):
         votes = (1.0,) * len(members)
+    elif settings.cost is None:
+        # The threshold will come from other fits, whose votes add up to other totals. Unscaled,
+        # it can lie above any score that this one gives.
+        votes = tuple(vote / math.fsum(votes) for vote in votes)
     return Ensemble(members, votes, combine)
 
 

@@ -59,8 +59,8 @@ class Dice:
     multinomial = choice = permutation = _draw
 
 
-def fit(learner, dice=None, messages=SIX, features=2, **settings):
-    settings = Settings(learner, features=features, **settings)
+def fit(learner, dice=None, messages=SIX, features=2, cost=1, **settings):
+    settings = Settings(learner, features=features, cost=cost, **settings)
     return paper_learners.fit(dataset_of(messages), settings, dice or Dice(), InlineExecutor())
 
 
@@ -109,6 +109,11 @@ def test_adaboost_by_reweighting():
     assert ensemble.score(features_of("cash")) == about(log(5) + log(7 / 3))
 
 
+def test_under_a_budget_weighted_votes_add_up_to_one_so_that_folds_share_a_scale():
+    ensemble = fit("adaboost-reweight", members=2, cost=None)
+    assert ensemble.votes == about(np.log([5, 7 / 3]) / log(5 * 7 / 3))
+
+
 def test_arc_x4():
     dice = Dice(EACH_ONCE, EACH_ONCE, SKEWED)
     ensemble = fit("arc-x4", dice, members=3)
@@ -147,7 +152,7 @@ def test_adaboost_with_nothing_to_learn_still_gives_a_model_that_delivers():
 
 def test_bagging_with_replacement():
     dice = Dice(range(6), SKEWED_ROWS, range(6))
-    ensemble = fit("bagging", dice, members=3)
+    ensemble = fit("bagging", dice, members=3, combine="majority")
     assert dice.asked == [(6, 6, True)] * 3
     assert odds(ensemble, "cash") == about([9, SKEWED_ODDS["cash"], 9])
     assert ensemble.score(features_of("notes")) == -1 + 1 - 1
