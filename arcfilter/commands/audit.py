@@ -5,9 +5,13 @@ Each message is scored by an ensemble that was trained without it. Nothing is mo
 
 import argparse
 import json
+import math
+import re
 import sys
+from collections.abc import Callable
+from fractions import Fraction
 
-from arcfilter.commands.options import add_executor_options, add_json_option, whole_number
+from arcfilter.commands.options import add_executor_options, add_json_option
 from arcfilter.commands.source_options import add_source_options, sources_from
 from arcfilter.commands.source_report import describe_corpus
 from arcfilter.config.schema import Config
@@ -24,6 +28,8 @@ from arcfilter.training.train import train_model
 EXAMPLE = "arcfilter audit --maildir ~/Maildir --limit 20"
 # Listed by default: a label that is wrong with at least this chance.
 _DOUBTFUL = 0.3
+_LISTING = "Listing {:,}: chance of being misfiled, label, place, subject"
+_NOTHING = "No message looks misfiled; --limit 20 lists the most doubtful all the same."
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,8 +37,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--limit",
         metavar="N",
-        type=whole_number(1),
-        help=f"list the worst N (default: all that are at least {_DOUBTFUL:.0%}% likely misfiled)",
+        type=_limit,
+        help="list the worst N, or a share such as 5%% or 100%% "
+        f"(default: all that are at least {_DOUBTFUL:.0%}% likely misfiled)",
     )
     add_json_option(parser)
     add_executor_options(parser)
@@ -48,11 +55,9 @@ def run(args: argparse.Namespace, config: Config) -> int:
         require_both_classes(corpus)
         held_out = train_model(corpus.dataset, Settings(), executor).held_out
     chance = sigmoid(doubt(corpus.dataset, held_out))
-    count = args.limit or int((chance >= _DOUBTFUL).sum())
+    count = args.limit(len(chance)) if args.limit else int((chance >= _DOUBTFUL).sum())
     worst = rank_misfiled(corpus.dataset, held_out)[:count].tolist()
-    print(
-        f"Listing {len(worst):,}: chance of being misfiled, label, place, subject", file=sys.stderr
-    )
+    print(_LISTING.format(len(worst)) if worst else _NOTHING, file=sys.stderr)
     for row in worst:
         origin, label = corpus.origins[row], "spam" if corpus.dataset.spam[row] else "ham"
         if args.json:
@@ -62,3 +67,14 @@ def run(args: argparse.Namespace, config: Config) -> int:
             place, subject = printable(origin.name), printable(origin.subject, 60)
             print(f"{chance[row]:.3f}\t{label}\t{place}\t{subject}")
     return 0
+
+
+def _limit(text: str) -> Callable[[int], int]:
+    """From the number of messages to the number that are listed."""
+    if text.isdecimal() and int(text):
+        return lambda _: int(text)
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?%", text) and 0 < (share := Fraction(text[:-1]) / 100) <= 1:
+        return lambda total: math.ceil(share * total)
+    raise argparse.ArgumentTypeError(
+        f"{text!r} is neither a whole number from 1 up nor a share such as 5%"
+    )

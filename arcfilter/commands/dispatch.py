@@ -66,6 +66,9 @@ def build_parser(wanted: Collection[str] = COMMANDS) -> argparse.ArgumentParser:
 def dispatch(arguments: list[str]) -> int:
     # --jobs spreads the work. BLAS threads would fight it, and make sums depend on the cores.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    for stream in ("stdout", "stderr"):
+        if getattr(sys, stream) is None:  # closed, as by `>&-` in a cron line
+            setattr(sys, stream, open(os.devnull, "w", errors="replace"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     parser = build_parser(arguments)
@@ -83,6 +86,8 @@ def dispatch(arguments: list[str]) -> int:
         return _fail(str(error), error.exit_status)
     except KeyboardInterrupt:
         return _fail("interrupted", _INTERRUPTED)
+    except MemoryError:
+        return _fail("out of memory; give it less mail, fewer --jobs or more memory", 1)
     except BrokenPipeError:
         _discard_output()
         return _BROKEN_PIPE

@@ -29,8 +29,11 @@ def describe_training(training: Training, settings: Settings) -> list[str]:
     if seen.misfiled_ham:
         lines.append(
             f"{seen.misfiled_ham:,} of those false positives score like typical spam, so they were "
-            "taken for misfiled and did not lift the threshold; `arcfilter audit` lists them."
+            "taken for misfiled and did not lift the threshold; `arcfilter audit` lists them. "
+            "If they are good mail after all, this model does not keep the budget."
         )
+    if 2 * seen.caught < seen.spam:
+        lines.append(f"At this threshold most spam gets through; {_to_catch_more(settings)}.")
     if model.tag_only:
         lines.append(f"This model only tags, whatever the configured action: {model.tag_only}.")
     return lines
@@ -46,6 +49,12 @@ def training_fields(training: Training) -> dict[str, object]:
         "catch_rate": seen.caught / seen.spam,
         "catch_interval": seen.catch_interval,
     }
+
+
+def _to_catch_more(settings: Settings) -> str:
+    loosen = "raise --max-fp" if settings.cost is None else "lower --lambda"
+    better = "train on more mail" if settings.learner == "arc" else "use --learner arc"
+    return f"{better}, or {loosen}"
 
 
 def _ham_to_show(budget: float) -> int:
