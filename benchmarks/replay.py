@@ -1,6 +1,6 @@
 """Replay the SpamAssassin corpus as 25 nights at a site whose users correct most mistakes.
 
-    python benchmarks/replay.py CORPUS/index [--plot docs/img/replay.png]
+    python benchmarks/replay.py CORPUS/index [--plot docs/img/replay.svg]
     python benchmarks/replay.py CORPUS/index --timing
 
 The first 1,000 messages are already sorted, and give the first night's model. The rest are cut
@@ -12,6 +12,7 @@ each day's files are aged by a week before that, or by --days.
 """
 
 import argparse
+import compileall
 import json
 import os
 import random
@@ -25,6 +26,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import arcfilter
 from arcfilter.filter.headers import read_own_verdict
 from arcfilter.frontends.stdin import filter_message
 from arcfilter.stores.index import read_index
@@ -171,6 +173,9 @@ def plot(days, path):
 
 def time_nights(mail, root, repeats):
     """The first run has no live model, so it does the least that a first run can."""
+    compileall.compile_dir(
+        arcfilter.__path__[0], quiet=1
+    )  # as pip does, so that no run pays for it
     cut, runs = round(len(mail) / 1.02), []
     for repeat in range(repeats):
         (root / str(repeat)).mkdir()

@@ -65,6 +65,9 @@ def run(args: argparse.Namespace, config: Config) -> int:
         raise UsageError("--release only ends the hold; leave out the ID")
     elif args.release:
         _release(history, args.json)
+    elif not named and history.kept() and not history.live_path.exists():
+        # Otherwise it would "restore" a file that no filter reads.
+        raise UsageError("no live model is named; give the --model that retrain was given")
     else:
         _roll_back(history, args.id, args.json)
     return 0

@@ -6,6 +6,7 @@ changes, the reason is printed and the exit status is 3.
 """
 
 import argparse
+import gc
 import sys
 from dataclasses import replace
 
@@ -23,6 +24,7 @@ from arcfilter.errors import UsageError
 from arcfilter.executor import open_executor
 from arcfilter.printable import printable
 from arcfilter.retraining.guards import LEAST_OF_A_CLASS
+from arcfilter.retraining.labels import WAITING
 from arcfilter.retraining.night import Night
 from arcfilter.retraining.report import NightReport, Outcome
 from arcfilter.state.history import History
@@ -30,6 +32,8 @@ from arcfilter.training.settings import Settings
 
 EXAMPLE = "arcfilter retrain --maildir '/var/vmail/*/*'"
 REFUSED = 3
+# A run makes several objects for each message and keeps them, so Python's default is wasted work.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -66,6 +70,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
     history = History(folder, named)
     max_fp = config.train.max_fp if args.max_fp is None else args.max_fp
     settings = Settings(config.train.learner, args.seed, max_fp)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     with open_executor(args.jobs, args.scheduler) as executor:
         night = Night(sources, folder, history, config.retrain, settings, executor, args.force)
         report = night.run()
@@ -75,13 +80,20 @@ def run(args: argparse.Namespace, config: Config) -> int:
     if report.outcome in (Outcome.PROMOTED, Outcome.UNCHANGED):
         return 0
     _tell(f"refused: {report.reasons[0]}")
-    if _can_be_forced(report):
-        _tell("mend that, or if the change is real, run `arcfilter retrain --force` once")
+    if report.outcome is Outcome.REFUSED:
+        _advise(report, config.retrain.settle_days)
     return REFUSED
 
 
-def _can_be_forced(report: NightReport) -> bool:
-    return report.outcome is Outcome.REFUSED and min(report.ham, report.spam) >= LEAST_OF_A_CLASS
+def _advise(report: NightReport, settle_days: float) -> None:
+    if min(report.ham, report.spam) >= LEAST_OF_A_CLASS:
+        _tell("mend that, or if the change is real, run `arcfilter retrain --force` once")
+    elif waiting := report.skipped.get(WAITING):
+        _tell(
+            f"mail that is unread, or lies where our verdict sent it, counts after {settle_days:g} "
+            f"days ({waiting:,} waiting); wait, lower settle_days under [retrain], or name its "
+            "folders with --ham and --spam"
+        )
 
 
 def _tell(message: str) -> None:

@@ -9,7 +9,8 @@ import os
 import sqlite3
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from arcfilter.errors import StateError
@@ -44,7 +45,7 @@ def open_state(state_dir: str) -> Iterator[sqlite3.Connection]:
     """Waits for any other run to end, and keeps the others out. Uncommitted work is undone."""
     path = state_path(state_dir)
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
+    _create(path)
     try:
         with closing(sqlite3.connect(path, _WAIT_SECONDS)) as database:
             _lock(database)
@@ -53,6 +54,14 @@ def open_state(state_dir: str) -> Iterator[sqlite3.Connection]:
             yield database
     except sqlite3.Error as error:
         raise StateError(f"cannot use {path}: {error}; {_remedy(error)}") from None
+
+
+def _create(path: Path) -> None:
+    """Private, and the folder owner's, or one run by root would lock the nightly user out."""
+    with suppress(FileExistsError), open(path, "xb", opener=partial(os.open, mode=0o600)) as file:
+        if os.geteuid() == 0:
+            folder = path.parent.stat()
+            os.fchown(file.fileno(), folder.st_uid, folder.st_gid)
 
 
 def _lock(database: sqlite3.Connection) -> None:

@@ -11,7 +11,6 @@ import numpy as np
 
 from arcfilter.evaluation.measures import auc, count_outcomes
 from arcfilter.retraining.candidate import Candidate, Trial
-from arcfilter.retraining.guards import MOST_CHANGED
 from arcfilter.retraining.incumbent import Incumbent
 from arcfilter.retraining.syllabus import Syllabus
 from arcfilter.training.dataset import Bools, Floats
@@ -24,6 +23,7 @@ _WORSE_ERRORS = 2.33  # standard errors, for the same chance
 # A threshold that few ham messages set moves the catch rate this much from night to night.
 LEAST_LOST_SPAM = 0.15
 LEAST_LOST_OVERALL = 0.3
+LEAST_LOST_MESSAGES = 20
 LEAST_LOST_AUC = 0.01
 FALSE_POSITIVE_COST = 9  # in missed spams: the paper's middle λ
 # A label that nobody confirmed sides with the model that gave it, even where that one was wrong.
@@ -110,12 +110,16 @@ def _threshold_runs_away(
     the trial to show it. The held-out scores of the whole training set do show it."""
     old = count_outcomes(live.scores > live.model.threshold, syllabus.spam)
     new = count_outcomes(candidate.training.held_out > candidate.model.threshold, syllabus.spam)
-    lost = _net_loss(old.caught - new.caught, old.false_positives - new.false_positives)
-    is_large = lost > max(LEAST_LOST_OVERALL * new.spam, MOST_CHANGED)
+    # A model from `train` scored mail that it had learned, so its own record may be the truer.
+    promised = None if live.course else _promised(live)
+    recall = min(old.spam_recall, promised[0] / promised[1]) if promised else old.spam_recall
+    more_missed = round(recall * new.spam) - new.caught
+    lost = _net_loss(more_missed, old.false_positives - new.false_positives)
+    is_large = lost > max(LEAST_LOST_OVERALL * new.spam, LEAST_LOST_MESSAGES)
     if is_large and not _is_tightened(syllabus, live):
         yield (
             f"the candidate is significantly worse: it would catch {new.spam_recall:.0%} of "
-            f"the known spam, and the live model {old.spam_recall:.0%}; is spam labelled as ham?"
+            f"the known spam, and the live model {recall:.0%}; is spam labelled as ham?"
         )
 
 
@@ -151,11 +155,14 @@ def _is_tightened(syllabus: Syllabus, live: Incumbent) -> bool:
 
 def _promises_less(live: Incumbent, candidate: Candidate) -> bool:
     """Whether the candidate's cross-validated catch rate is far below what the live one's was."""
+    promised, at_best = _promised(live), candidate.training.outlook.catch_interval[1]
+    return promised is not None and at_best < rate_interval(*promised)[0] - LEAST_LOST_SPAM
+
+
+def _promised(live: Incumbent) -> tuple[int, int] | None:
+    """The spam that it caught in its own cross-validation, and all the spam there."""
     caught, spam = live.recorded("held_out", "caught"), live.recorded("spam")
-    if not caught or not spam:
-        return False
-    promised = rate_interval(int(caught), int(spam))[0]
-    return candidate.training.outlook.catch_interval[1] < promised - LEAST_LOST_SPAM
+    return (int(caught), int(spam)) if caught and spam else None
 
 
 def _ranks_worse(old: Floats, new: Floats, spam: Bools) -> bool:

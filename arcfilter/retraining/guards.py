@@ -17,9 +17,8 @@ from arcfilter.training.threshold import calibrate
 
 LEAST_OF_A_CLASS = 20
 COLLAPSE_FACTOR = 5
-# Changes are implausible when they pass both of these; the share is of the smaller class.
-MOST_CHANGED = 20
-MOST_CHANGED_SHARE = 0.15
+# Changes are implausible when they pass both figures of a pair: a count, and a share of the class.
+_MOST_CHANGED = ((20, 0.15), (10, 0.25))
 LEAST_AUC = 0.9
 _SURE_LOG_ODDS = 2.2  # nine to one
 _BULK = 0.95  # of a class: a score within this is an ordinary one for it
@@ -56,7 +55,7 @@ def filed_both_ways(syllabus: Syllabus, accounts: Counter[str]) -> Iterator[str]
 
 def relabelled(syllabus: Syllabus, course: Course) -> Iterator[str]:
     changed = syllabus.relabelled(course)
-    if changed.sum() <= MOST_CHANGED:
+    if not changed.any():
         return
     # Clearing out mail that the other messages always spoke against is a repair.
     slope, intercept = calibrate(course.lessons["held_out"], course.lessons["spam"])
@@ -141,7 +140,7 @@ def _called_spam(syllabus: Syllabus, witness: Incumbent) -> tuple[float, float]:
 
 
 def _is_implausible(count: float, total: float) -> bool:
-    return bool(count > max(MOST_CHANGED, MOST_CHANGED_SHARE * total))
+    return any(count > max(most, share * total) for most, share in _MOST_CHANGED)
 
 
 def _whose(syllabus: Syllabus, rows: Bools) -> str:

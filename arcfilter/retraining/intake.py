@@ -50,8 +50,8 @@ class _Dropped:
 def take_in_mail(
     listed: list[Listed], samples: Samples, executor: Executor, intake: Intake
 ) -> None:
-    files, extracted = samples.known_files(), samples.extracted()
-    unread = [one for one in listed if not _is_ready(files.get(one.key), extracted)]
+    files = samples.known_files()
+    unread = [one for one in listed if not _is_ready(files.get(one.key), samples)]
     # Marked as seen, since labels.py and not the reader decides what unread mail counts for.
     entries = (one.entry._replace(flags=Flag.SEEN, skip="") for one in unread)
     results = read_samples(entries, samples.feature_set, executor)
@@ -60,7 +60,7 @@ def take_in_mail(
         if isinstance(result, str):
             known = Known(None, None, result)
         else:
-            known = Known(_store(result, samples, extracted, intake), result.verdict, None)
+            known = Known(_store(result, samples, intake), result.verdict, None)
         if known.skipped not in _PASSING_TROUBLE:
             samples.note_file(one.key, known)
         files[one.key] = known
@@ -86,20 +86,19 @@ def take_in_corrections(
             readable.append((path, None if one.label == "forget" else report))
             yield Carried(path, one.raw)
 
-    extracted = samples.extracted()
     for number, result in enumerate(extract(messages(), samples.feature_set, executor)):
         if isinstance(result, str):
             intake.skipped[result] += 1
             continue
         path, report = readable[number]
-        sample = _store(result, samples, extracted, intake)
+        sample = _store(result, samples, intake)
         intake.corrections.append((sample, report))
         intake.places.setdefault(sample, _Dropped(path))
 
 
 def extract_copies(samples: Samples, executor: Executor, intake: Intake) -> None:
     """After a change of features, extract them anew for what only the state still holds."""
-    stale = [s for s in sorted(samples.copied() - samples.extracted()) if samples.copy(s)]
+    stale = [s for s in sorted(samples.copied() - samples.extracted) if samples.copy(s)]
     messages = (Carried("", samples.copy(sample) or b"") for sample in stale)
     for result, sample in zip(extract(messages, samples.feature_set, executor), stale, strict=True):
         if not isinstance(result, str):
@@ -116,15 +115,14 @@ def extract(
     return (result for _, result in read_samples(entries, feature_set, executor))
 
 
-def _is_ready(known: Known | None, extracted: set[int]) -> bool:
-    return known is not None and (known.sample is None or known.sample in extracted)
+def _is_ready(known: Known | None, samples: Samples) -> bool:
+    return known is not None and (known.sample is None or known.sample in samples.extracted)
 
 
-def _store(result: Sample, samples: Samples, extracted: set[int], intake: Intake) -> int:
+def _store(result: Sample, samples: Samples, intake: Intake) -> int:
     sample = samples.add(result.fingerprint)
-    if sample not in extracted:
+    if sample not in samples.extracted:
         samples.put_features(sample, result.features)
-        extracted.add(sample)
         intake.extracted += 1
     return sample
 

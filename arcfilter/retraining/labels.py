@@ -94,7 +94,9 @@ def refile(
         if spam != before.spam:
             moved = max(one.changed for one in sightings)
             return Filing(spam, Trust.CORRECTED, arrival, moved, both_ways)
-        if before.trust == Trust.CORRECTED:
+        # A rescue that was only inferred lapses if it turns out that nothing files tagged mail.
+        was_no_rescue = not (spam or tags_are_filed or before.moved > before.arrival)
+        if before.trust == Trust.CORRECTED and not was_no_rescue:
             return Filing(spam, Trust.CORRECTED, arrival, before.moved, both_ways)
     trust = max(_trust(account, one, tags_are_filed) or 0 for one in sightings)
     if not trust:
@@ -163,7 +165,10 @@ def _is_redelivery(sighting: Sighting, before: Filing) -> bool:
     """A campaign's second copy, which delivery and no person put in the other folder."""
     if sighting.spam == before.spam or sighting.arrival < before.arrival + _REDELIVERY_SECONDS:
         return False
-    return sighting.verdict == sighting.spam or (sighting.verdict is None and sighting.untouched)
+    if sighting.verdict is not None:
+        return sighting.verdict == sighting.spam
+    # Some clients move unread mail by writing a new file into Junk's new/.
+    return sighting.untouched and (before.spam or before.trust == Trust.CORRECTED)
 
 
 def _later_label(sightings: Sequence[Sighting], before: Filing | None) -> bool:

@@ -14,6 +14,7 @@ from arcfilter.retraining.selection import TOO_OLD, fair_quota
 from arcfilter.stores import skips
 from arcfilter.stores.entry import Entry, Flag, Role
 from arcfilter.stores.sources import Sources, list_sources
+from arcfilter.stores.stored import MessageFile
 from arcfilter.stores.walk import find_places
 from arcfilter.training.arrival import SAME_TIME_SECONDS, time_of
 
@@ -91,12 +92,14 @@ def _describe(group: _Group, now: float) -> Iterator[tuple[int, Listed]]:
         except OSError:  # one of an mbox's messages, or just renamed
             version, changed = "", now
         flags = int(entry.flags)
+        # An MH or .eml file has no flags, so it would otherwise stay unread for ever.
+        is_bare = type(entry.stored) is MessageFile
         sighting = Sighting(
             entry.role is Role.SPAM,
             arrival,
-            seen=bool(flags & Flag.SEEN.value),
+            seen=is_bare or bool(flags & Flag.SEEN.value),
             valued=bool(flags & (Flag.REPLIED.value | Flag.FLAGGED.value)),
-            untouched=os.path.dirname(entry.name).endswith("/new") and not flags,
+            untouched=os.path.dirname(entry.name).endswith("/new") and not (flags or is_bare),
             doubted=bool(entry.skip),
             changed=changed,
         )

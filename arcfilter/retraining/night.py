@@ -90,8 +90,7 @@ class Night:
         return intake
 
     def _choose(self, samples: Samples, proposal: Proposal, intake: Intake) -> Syllabus:
-        extracted = samples.extracted()
-        usable = {sample: label for sample, label in proposal.labels.items() if sample in extracted}
+        usable = {s: label for s, label in proposal.labels.items() if s in samples.extracted}
         chosen = choose(usable, self.config.max_messages)
         intake.skipped[NO_FEATURES] += len(proposal.labels) - len(usable)
         intake.skipped[TOO_OLD] += len(usable) - len(chosen)

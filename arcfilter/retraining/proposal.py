@@ -61,7 +61,7 @@ def propose(ledger: Ledger, intake: Intake, config: Retrain, now: float) -> Prop
 
 
 def _filings(before: Filings, intake: Intake, config: Retrain, now: float) -> Filings:
-    filed = _accounts_that_file_spam(intake)
+    filed = _accounts_that_file_spam(before, intake)
     filings: Filings = {}
     for key, sightings in intake.sightings.items():
         if filing := refile(key[1], sightings, before.get(key), key[1] in filed):
@@ -76,12 +76,16 @@ def _filings(before: Filings, intake: Intake, config: Retrain, now: float) -> Fi
     return filings
 
 
-def _accounts_that_file_spam(intake: Intake) -> set[str]:
+def _accounts_that_file_spam(before: Filings, intake: Intake) -> set[str]:
     verdicts: dict[str, Counter[bool]] = defaultdict(Counter)
     for (_, account), sightings in intake.sightings.items():
         for one in sightings:
             if one.verdict:
                 verdicts[account][one.spam] += 1
+    # An emptied Junk must not hide that tagged mail goes there.
+    for key, old in before.items():
+        if old.spam and old.trust == Trust.UNCHALLENGED and key not in intake.sightings:
+            verdicts[key[1]][True] += 1
     site_files = files_spam(sum(verdicts.values(), Counter()))
     # Where the site as a whole files nothing, an account has to show that it does.
     return {

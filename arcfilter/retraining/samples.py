@@ -27,6 +27,9 @@ class Samples:
         self._database = database
         self.feature_set = feature_set
         self._feature_name = "{} {} {}".format(*feature_set, sys.byteorder)
+        query = "SELECT sample FROM features WHERE feature_set = ?"
+        # The samples whose features are of the current version.
+        self.extracted: set[int] = {s for (s,) in database.execute(query, (self._feature_name,))}
 
     def commit(self) -> None:
         self._database.commit()
@@ -54,14 +57,10 @@ class Samples:
     def note_file(self, key: bytes, known: Known) -> None:
         self._database.execute("REPLACE INTO sightings VALUES (?, ?, ?, ?)", (key, *known))
 
-    def extracted(self) -> set[int]:
-        """The samples whose features are of the current version."""
-        query = "SELECT sample FROM features WHERE feature_set = ?"
-        return {sample for (sample,) in self._database.execute(query, (self._feature_name,))}
-
     def put_features(self, sample: int, features: "Features") -> None:
         row = sample, self._feature_name, msgpack.packb(features)
         self._database.execute("REPLACE INTO features VALUES (?, ?, ?)", row)
+        self.extracted.add(sample)
 
     def features(self, sample: int) -> "Features":
         query = "SELECT channels FROM features WHERE sample = ?"
@@ -91,6 +90,7 @@ class Samples:
         dropped = stored.difference(samples)
         self._delete("samples", "id", dropped)
         self._delete("features", "sample", dropped)
+        self.extracted -= dropped
         keys = {key for (key,) in self._database.execute("SELECT key FROM sightings")}
         self._delete("sightings", "key", keys.difference(files))
 

@@ -86,6 +86,12 @@ def test_model_that_train_put_in_place_can_be_rolled_back_and_forth(site, promot
     assert [roll_back(site), roll_back(site, trained)] == [kept, trained]
 
 
+def test_rollback_must_be_told_which_file_is_live(site, promote):
+    promote(1, 2)
+    assert b"--model" in arcfilter("model", "rollback", "--state-dir", site.state, status=2).stderr
+    assert not History(site.state).is_held()
+
+
 def test_failed_rollback_changes_and_holds_nothing(site, promote):
     first, second = promote(1, 2)
     history = History(site.state, site.model)

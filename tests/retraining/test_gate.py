@@ -24,13 +24,13 @@ def scores(false_positives=0, missed=0, missed_by=0.5):
     return values
 
 
-def objections(old, new, unconfirmed=False, max_fp=0.001, fair=True, caught=SPAM):
+def objections(old, new, unconfirmed=False, max_fp=0.001, fair=True, caught=SPAM, promised=95):
     syllabus = SimpleNamespace(
         spam=IS_SPAM,
         unconfirmed=np.full(len(IS_SPAM), unconfirmed),
         settings=Settings(max_fp=max_fp),
     )
-    origin = {"spam": SPAM, "held_out": {"caught": 95}, "settings": {"max_fp": 0.001}}
+    origin = {"spam": SPAM, "held_out": {"caught": promised}, "settings": {"max_fp": 0.001}}
     live = Incumbent(Model(None, ("mail", 1), origin=origin), None, np.full(len(old), fair), old)
     held_out = scores(missed=SPAM - caught)
     candidate = SimpleNamespace(
@@ -69,6 +69,7 @@ def test_refused(old, new, options, reason):
         pytest.param(scores(4), scores(missed=40), {}, id="spam traded for good mail"),
         pytest.param(scores(), scores(missed=40), {"max_fp": 0.0001}, id="a tightened budget"),
         pytest.param(scores(), scores(6, missed=40), {"fair": False}, id="live had learned it"),
+        pytest.param(scores(), scores(), {"caught": 50, "promised": 78}, id="live is flattered"),
     ],
 )
 def test_not_refused(old, new, options):

@@ -77,6 +77,21 @@ def test_second_delivery_of_junked_spam_is_no_rescue(again):
     assert refile("ann", [Sighting(HAM, FRESH, **again)], before, True) == before
 
 
+def test_unread_mail_moved_to_junk_as_a_new_file_is_a_correction_unless_it_was_rescued():
+    junked = [Sighting(SPAM, FRESH, untouched=True, changed=FRESH)]
+    moved = refile("ann", junked, Filing(HAM, Trust.UNREAD, OLD), True)
+    assert moved == Filing(SPAM, Trust.CORRECTED, OLD, FRESH)
+    rescued = Filing(HAM, Trust.CORRECTED, OLD, OLD + 5)
+    assert refile("ann", junked, rescued, True) == rescued
+
+
+def test_inferred_rescue_lapses_where_nothing_files_spam_but_a_seen_move_stays():
+    tagged = [Sighting(HAM, OLD, verdict=SPAM, seen=True)]
+    assert refile("ann", tagged, refile("ann", tagged, None, True), False) is None
+    moved = Filing(HAM, Trust.CORRECTED, OLD, OLD + 5)
+    assert refile("ann", tagged, moved, False) == moved
+
+
 def test_copy_into_junk_is_a_correction_and_stays_one():
     both = [Sighting(HAM, OLD, seen=True), Sighting(SPAM, OLD, changed=NOW)]
     filing = refile("ann", both, Filing(HAM, Trust.READ, OLD), True)

@@ -4,6 +4,8 @@ import json
 import random
 import stat
 
+import pytest
+
 from arcfilter.filter.gtube import GTUBE
 from arcfilter.model_file import STARTER_PATH, load_model
 from arcfilter.retraining.database import state_path
@@ -63,6 +65,29 @@ def test_fresh_verdicts_unread_mail_quarantine_and_gtube_do_not_count(site, ann)
     assert (counts(report), report["skipped"][WAITING]) == ((150, 100), 3)
     site.configure("settle_days = 1")
     assert counts(site.retrain()) == (152, 101)
+
+
+def test_mailbox_that_is_all_fresh_and_unread_is_told_what_to_do(site):
+    site.account().fill(ham=30, spam=30, days_old=0, flags=None)
+    assert b"after 7 days (30 waiting)" in site.run("retrain", status=3).stderr
+
+
+@pytest.mark.parametrize("name", ["{}", "{}.eml"])
+def test_mail_in_a_store_without_flags_counts_as_read(site, name):
+    for folder, make in (("inbox", invented.ham), ("junk", invented.spam)):
+        (site.root / "mail/ann" / folder).mkdir(parents=True)
+        for number in range(1, 31):
+            (site.root / "mail/ann" / folder / name.format(number)).write_bytes(make(number))
+    assert site.retrain()["trust"] == {"filed": 30, "read": 30}
+
+
+def test_rescues_still_count_once_junk_is_emptied(site, ann):
+    ann.fill(ham=0, spam=15, first=200, verdict="spam")
+    site.retrain()
+    for path in ann.messages("Junk"):
+        path.unlink()
+    ann.fill(ham=10, spam=0, first=200, days_old=0, verdict="spam")
+    assert site.retrain()["trust"]["corrected"] == 10
 
 
 def test_move_is_learned_at_once_and_so_is_the_move_back(site, ann):

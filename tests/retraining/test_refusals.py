@@ -77,6 +77,14 @@ def test_damage_with_no_stored_state_is_refused(site, ann, model_path, damage, r
     assert site.model.read_bytes() == model_path.read_bytes()
 
 
+def test_small_junk_is_flooded_by_few_messages(site):
+    account = site.account().fill(ham=60, spam=40)
+    site.retrain()
+    for number in range(20):
+        account.add("Junk", invented.ham(1000 + number))
+    assert "flooded" in site.retrain(status=3)["reasons"][0]
+
+
 def test_junk_that_is_nearly_empty_has_collapsed_too(site, ann, model_path):
     shutil.copy(model_path, site.model)
     nearly_empty_junk(ann)

@@ -1,6 +1,7 @@
 """Kills, simultaneous runs, a running daemon, and state files that are not as expected."""
 
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -144,8 +145,8 @@ def test_frozen_state_opens_whole(site, frozen):
         assert len(samples.known_files()) == len(ledger.filings) == 40
         assert {filing.trust for filing in ledger.filings.values()} == {Trust.READ, Trust.FILED}
         lessons = ledger.last_course().lessons
-        assert set(lessons["sample"]) == samples.extracted()
-        assert all(samples.features(sample)[0] for sample in samples.extracted())
+        assert set(lessons["sample"]) == samples.extracted
+        assert all(samples.features(sample)[0] for sample in samples.extracted)
         assert min(lessons["held_out"][lessons["spam"]]) > max(
             lessons["held_out"][~lessons["spam"]]
         )
@@ -161,6 +162,14 @@ def test_frozen_state_is_learned_from(site, frozen):
 def test_newer_state_is_refused(site, ann, frozen):
     site.query("PRAGMA user_version = 2")
     assert b"format 2" in site.run("retrain", status=1).stderr
+
+
+def test_state_that_root_creates_belongs_to_the_owner_of_its_folder(site):
+    path = state_path(site.state)
+    path.parent.mkdir(parents=True)
+    os.chown(path.parent, 12345, 12346)
+    with open_state(site.state):
+        assert (path.stat().st_uid, path.stat().st_gid) == (12345, 12346)
 
 
 def test_damaged_state_is_explained(site, ann, frozen):
