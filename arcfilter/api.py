@@ -11,6 +11,8 @@ from arcfilter.model_file import load_model
 
 __all__ = ["ArcfilterError", "Filter", "Result"]
 
+_Raw = bytes | bytearray | memoryview
+
 
 @dataclass(frozen=True)
 class Result:
@@ -33,11 +35,21 @@ class Filter:
         self._config = load_config(None if config is None else os.fspath(config))
         self._model = load_model(model or self._config.model)
 
-    def classify(self, message: bytes) -> Result:
-        verdict = judge(message, self._model, self._config)
+    def classify(self, message: _Raw) -> Result:
+        verdict = judge(_as_bytes(message), self._model, self._config)
         assert verdict is not None  # there is always one when there is a model
         return Result(verdict.spam, verdict.score, verdict.probability)
 
-    def tag(self, message: bytes) -> bytes:
+    def tag(self, message: _Raw) -> bytes:
         """The message as `arcfilter --stdin` would write it."""
-        return tag_message(message, judge(message, self._model, self._config), self._config)
+        raw = _as_bytes(message)
+        return tag_message(raw, judge(raw, self._model, self._config), self._config)
+
+
+def _as_bytes(message: object) -> bytes:
+    if not isinstance(message, _Raw):
+        raise TypeError(
+            f"a message must be bytes, not {type(message).__name__}; read its file in binary "
+            "mode, or call as_bytes() on an email.message.Message"
+        )
+    return bytes(message)

@@ -17,3 +17,11 @@ def test_the_api_gives_what_the_command_gives(model_path):
 def test_a_missing_file_is_our_error(tmp_path, what):
     with pytest.raises(ArcfilterError, match="absent"):
         Filter(**{what: tmp_path / "absent"})
+
+
+def test_any_kind_of_bytes_will_do_but_text_is_refused(model_path):
+    spam_filter, raw = Filter(model_path), invented.spam()
+    for use in (spam_filter.classify, spam_filter.tag):
+        assert use(raw) == use(bytearray(raw)) == use(memoryview(raw))
+        with pytest.raises(TypeError, match="must be bytes, not str"):
+            use(raw.decode())
