@@ -92,7 +92,7 @@ def _by_night(spam: Bools, count: int | None) -> Split:
 def _stratified(dataset: Dataset, count: int | None, seed: int) -> Split:
     wanted = count or DEFAULT_FOLDS
     # Mail made from one template is all nearly the same; then only exact copies can stay together.
-    for likeness, kept in ((NEARLY_THE_SAME, "near-duplicates"), (1.0, "identical texts")):
+    for likeness in (NEARLY_THE_SAME, 1.0):
         groups = group_duplicates(dataset, likeness)
         ham, spam = (len(np.unique(groups[rows])) for rows in (~dataset.spam, dataset.spam))
         if (most := min(ham, spam)) >= wanted:
@@ -104,6 +104,7 @@ def _stratified(dataset: Dataset, count: int | None, seed: int) -> Split:
             f"{ham} ham and {spam} spam; give more mail{fewer}"
         )
     folds = _leave_out_each(_deal(groups, dataset.spam, min(wanted, most), seed))
+    kept = "near-duplicates" if likeness < 1 else "identical texts"
     return Split("cv", folds, f"{len(folds)}-fold stratified cross-validation, {kept} in one fold")
 
 
