@@ -121,14 +121,16 @@ def run(args: argparse.Namespace, config: Config) -> int:
     with open_executor(args.jobs, args.scheduler) as executor:
         corpus, experiment = _prepare(args, sources, trials, executor)
         results = run_trials(experiment, trials, executor, keep_models=bool(args.report))
-        print(_output(args, experiment.split, results), flush=True)
-        if args.csv not in (None, _STDOUT):
-            _write(args.csv, export.as_csv(results), _ORDINARY)
-        if args.report:
-            from arcfilter.evaluation.report.page import render_report
+        try:
+            print(_output(args, experiment.split, results), flush=True)
+        finally:  # a reader that leaves early, as `head` does, must not cost the files
+            if args.csv not in (None, _STDOUT):
+                _write(args.csv, export.as_csv(results), _ORDINARY)
+            if args.report:
+                from arcfilter.evaluation.report.page import render_report
 
-            page = render_report(experiment, results, corpus, executor, args.paper)
-            _write(args.report, page, _PRIVATE)
+                page = render_report(experiment, results, corpus, executor, args.paper)
+                _write(args.report, page, _PRIVATE)
     return 0
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from arcfilter.config.training import LEARNERS
 from tests.support import invented
-from tests.support.cli import arcfilter
+from tests.support.cli import ARCFILTER, arcfilter
 
 PROMISED = {
     *("learner", "features", "lambda", "ham", "spam", "false_positives", "false_negatives"),
@@ -105,6 +105,15 @@ def test_csv_holds_the_same_figures_as_json_pooled_and_per_fold(index, tmp_path)
     for row, expected in zip(rows, [result, *result["folds"]], strict=True):
         assert float(row["weighted_error"]) == expected["weighted_error"]
     assert float(rows[0]["auc_low"]) == result["intervals"]["auc"][0]
+
+
+def test_files_are_written_though_nobody_reads_the_table(index, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [ARCFILTER, "evaluate", "--index", index, "--learner", "nb", "--csv", "out.csv"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, cwd=tmp_path)
+    os.close(writer)
+    assert done.returncode == 141 and (tmp_path / "out.csv").read_text().startswith("learner,")
 
 
 def test_the_table_says_how_each_learner_was_judged(index):
