@@ -29,6 +29,7 @@ _MULTI_BYTE = frozenset(("gb18030", "big5hkscs", "cp932", "cp949", "euc_jis_2004
 _NO_EVIDENCE = frozenset(("", "ascii", "utf_8")) | _WIDE | _SEVEN_BIT
 _ASCII = bytes(range(128))
 _BLOCK_BYTES = 1 << 16
+_META_LABELS = 10
 
 
 def to_utf8(data: bytes, label: str, defects: list[str], html: bool = False) -> bytes:
@@ -98,6 +99,12 @@ def _wide_codec(sample: bytes, declared: str) -> str:
         return "" if narrow else declared
     if declared.startswith("utf_32"):
         return "utf_32_le" if sample[0] else "utf_32_be"
+    # Common Chinese characters, such as U+4E00, have a NUL on the other side.
+    text = sample.decode("utf_16_le", "ignore")
+    if lead := sum(map(text.count, " \n")) - sum(map(text.count, "\u2000\u0a00")):
+        return "utf_16_le" if lead > 0 else "utf_16_be"
+    if 3 * sample.count(0) < len(sample):
+        return declared
     return "utf_16_be" if sample[::2].count(0) > sample[1::2].count(0) else "utf_16_le"
 
 
@@ -132,14 +139,16 @@ def _is_accident(data: bytes, declared: str) -> bool:
 
 def _meta_charset(data: bytes) -> str:
     lower = data.lower()
-    at = 0
-    while (start := lower.find(b"<meta", at)) >= 0:
+    at, tries = 0, _META_LABELS
+    while tries and (start := lower.find(b"<meta", at)) >= 0:
         at = lower.find(b">", start) + 1 or len(lower)
         if (word := lower.find(b"charset", start, at)) >= 0:
             label = lower[word + 7 : min(at, word + 60)].lstrip(b" \t\n=\"'")
             for stop in b" \t\n\"';/>":
                 label = label.partition(bytes((stop,)))[0]
-            return label.decode("latin-1")
+            if codec_for(name := label.decode("latin-1")):
+                return name
+            tries -= 1
     return ""
 
 

@@ -13,6 +13,7 @@ class Part:
         "text",
         "links",
         "markup",
+        "is_decoy",
     )
 
     def __init__(
@@ -34,6 +35,7 @@ class Part:
         self.text = text  # what the reader sees, normalised
         self.links = links  # targets of href, src and the like, lower case, one a line
         self.markup = markup  # distinct tag names, and "hidden-text" if there was any
+        self.is_decoy = False  # a plain alternative that says something else than the HTML shown
 
 
 class Message:

@@ -20,6 +20,8 @@ _PIXELS = {b"": 1, b"px": 1, b"pt": 1.33, b"pc": 16, b"mm": 3.8, b"cm": 38, b"in
 _RELATIVE = {b"em": 16, b"%": 0.16, b"ex": 8, b"ch": 8}
 _MAX_CLASSES, _MAX_SELECTORS = 50, 100
 _MIN_FONT_PIXELS = 2
+# Any of these gives room to a box of no size.
+_PROPS_OPEN = (b"min-height", b"min-width", b"padding-top", b"padding-bottom")
 _OFF_SCREEN_PIXELS = -999
 _LETTERS = b"abcdefghijklmnopqrstuvwxyz%"
 _INHERITS = (b"inherit", b"unset", b"smaller", b"larger", b"currentcolor")
@@ -92,12 +94,16 @@ def _effect(found: Declarations) -> int:
         return 0
     found |= {name[1:]: hides for name, hides in found.items() if name.startswith(b"!")}
     says = found.get
-    flat = says(b"height") or says(b"max-height") or says(b"width") or says(b"max-width")
+    # "max-width: 0" is how a table cell is made to end in an ellipsis, so it hides nothing.
+    flat = says(b"height") or says(b"max-height") or says(b"width")
+    flat = flat and all(says(name, True) for name in _PROPS_OPEN)
     away = says(b"position") and (says(b"left") or says(b"top"))
     gone = says(b"display") or says(b"opacity") or says(b"text-indent") or away
     if gone or (flat and says(b"overflow")):
         return GONE
     effect = GONE << 8 if b"display" in found else 0
+    if b"background-clip" in found or b"-webkit-background-clip" in found:
+        found[b"color"] = False  # the background shows through the letters
     for name, bit in _STATES.items():
         if name in found:
             effect |= bit if found[name] else bit << 8
@@ -166,7 +172,7 @@ def _is_tiny(value: bytes) -> bool | None:
 
 def _is_flat(value: bytes) -> bool:
     size = _pixels(value)
-    return size is not None and 0 <= size <= 1
+    return size is not None and 0 <= size <= (0 if value.endswith(b"%") else 1)
 
 
 def _is_far(value: bytes) -> bool:
@@ -187,7 +193,11 @@ _READERS: dict[bytes, Callable[[bytes], bool | None]] = {
     b"position": lambda value: value in (b"absolute", b"fixed", b"relative"),
     b"font-size": _is_tiny,
     b"color": _is_transparent,
-    **dict.fromkeys((b"height", b"max-height", b"width", b"max-width"), _is_flat),
+    **dict.fromkeys((b"height", b"max-height", b"width", *_PROPS_OPEN), _is_flat),
+    **dict.fromkeys(
+        (b"background-clip", b"-webkit-background-clip"),
+        lambda value: False if value == b"text" else None,
+    ),
     **dict.fromkeys((b"left", b"top", b"text-indent"), _is_far),
 }
 

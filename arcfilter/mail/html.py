@@ -8,6 +8,7 @@ from arcfilter.mail.normalise import normalise_utf8
 from arcfilter.mail.scanners import scan_html
 
 HIDDEN_TOKEN = "hidden-text"
+_BLANK_BYTES = 2000  # of no-break spaces and the like, which pad a page of images
 
 
 class HtmlReader:
@@ -39,7 +40,9 @@ class HtmlReader:
             links = b"\n".join(map(_without_data, links.split(b"\n")))
         tokens = normalise_utf8(markup) + (HIDDEN_TOKEN if hid else "")
         # Clients block images at first, and then a message of images shows their descriptions.
-        return text or alt, normalise_utf8(links).strip(), tokens.strip()
+        if alt and len(text) < _BLANK_BYTES and not normalise_utf8(text).strip():
+            text = alt
+        return text, normalise_utf8(links).strip(), tokens.strip()
 
 
 def _scan(

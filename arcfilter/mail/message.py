@@ -25,12 +25,14 @@ _TEXT = ("text/", "multipart/", "message/", "application/xhtml+xml")
 _HTML_STARTS = (b"<html", b"<!doctype html", b"<head", b"<body")
 # This many texts at each end of a message have a full budget, however many lie between them.
 _FAVOURED = 2
+# The sample of a plain alternative. One with fewer words cannot outweigh the HTML.
+_DECOY_WORDS = 20
 
 
 def read_message(raw: bytes) -> Message:
     headers, start = split_message(raw)
     body = unix_body(raw, start)
-    if not body and _has_cr_line_ends(raw, start):
+    if _has_cr_line_ends(raw, start):
         raw = unix_body(raw, 0)
         headers, start = split_message(raw)
         body = raw[start:]
@@ -49,9 +51,13 @@ def visible_text(message: Message) -> str:
 
 
 def _has_cr_line_ends(raw: bytes, headers_end: int) -> bool:
-    """With the line ends of classic Mac OS, a whole message looks like one last header."""
-    tail = raw[max(0, headers_end - limits.MAX_BODY_BYTES) : headers_end].rstrip(b"\r\n")
-    return b"\r\r" in tail[tail.rfind(b"\n") + 1 :]
+    """Whether a lone CR, the line end of classic Mac OS, stands before a header or the body."""
+    first = raw.find(b"\r", 0, headers_end)
+    if first < 0 or raw.count(b"\r", first, headers_end) == raw.count(b"\r\n", first, headers_end):
+        return False
+    import re
+
+    return bool(re.compile(rb"\r(?:\r[^\r\n]|[A-Za-z-]++:)").search(raw, 0, headers_end))
 
 
 def _read_subject(value: bytes, charset: str) -> str:
@@ -78,9 +84,25 @@ def _read_parts(leaves: list[Entity], defects: list[str]) -> list[Part]:
         if is_text and leaf.start < leaf.end:
             texts.append((part, leaf))
     _fill_texts(texts, defects)
+    if len(texts) > 1:
+        _mark_decoys(texts)
     if len(leaves) > 1 or leaves[0].filename or leaves[0].subject:
         _fill_names(parts, leaves)
     return parts
+
+
+def _mark_decoys(texts: list[tuple[Part, Entity]]) -> None:
+    """Clients show the HTML alternative, so spammers fill the plain one with innocent text."""
+    for (part, leaf), (shown, _) in zip(texts, texts[1:]):  # noqa: B905, RUF007 (spares an import)
+        if leaf.is_replaced and leaf.kind == "text/plain" and shown.content_type in _HTML:
+            part.is_decoy = bool(shown.text) and _says_something_else(part.text, shown.text)
+
+
+def _says_something_else(plain: str, shown: str) -> bool:
+    """Whether two thirds of an even sample of its longer words are missing from what is shown."""
+    words = [word for word in plain.split() if len(word) > 4 and word.isalpha()]
+    sample = words[:: len(words) // _DECOY_WORDS + 1]
+    return len(words) >= _DECOY_WORDS and 3 * sum(word in shown for word in sample) < len(sample)
 
 
 def _fill_texts(texts: list[tuple[Part, Entity]], defects: list[str]) -> None:

@@ -36,6 +36,7 @@ class Entity:
         "encoding",
         "filename",
         "subject",
+        "is_replaced",
         "body",
         "start",
         "end",
@@ -50,6 +51,7 @@ class Entity:
         filename = disposition and _parse(disposition)[1].get(b"filename")
         self.filename = filename or self.parameters.get(b"name", b"")
         self.subject = b""  # of a nested message, whose parts follow it
+        self.is_replaced = False  # by a later alternative
         self.body = body
         self.start = start
         self.end = len(body)
@@ -110,7 +112,7 @@ class _Walk:
         self.found = found
         self.encoded_depth = encoded_depth
         self.levels: dict[bytes, int] = {}  # open boundary -> its innermost place in the stack
-        # Each open multipart's boundary, the level that it hides, and its parts' default type.
+        # Each open multipart's boundary, the level that it hides, and its type.
         self.stack: list[tuple[bytes, int | None, str]] = []
 
     def run(self, entity: Entity | None) -> None:
@@ -134,6 +136,13 @@ class _Walk:
     def _read_entity(self, at: int, default: str) -> tuple[Entity, dict[str, bytes]]:
         headers, start = split_part(self.body, at)
         found = self.found
+        if headers and found.guesses_left > 0 and not self.body.startswith(b"\n\n", start - 2):
+            # A stray line ended the headers, where a client reads on to the blank line.
+            found.guesses_left -= 1
+            end = find_delimiter(self.body, start, self.levels)[0]
+            resumed, length = resume_headers(self.body[start:end])
+            if "content-transfer-encoding" in resumed:
+                headers, start = resumed | headers, start + length
         found.parts_left -= 1
         if found.parts_left == -1:
             found.defects.append("part-limit")
@@ -169,8 +178,7 @@ class _Walk:
 
     def _open_multipart(self, entity: Entity) -> Entity | None:
         boundary = entity.parameters.get(b"boundary", b"").rstrip()
-        default = "message/rfc822" if entity.kind == "multipart/digest" else "text/plain"
-        self.stack.append((boundary, self.levels.get(boundary), default))
+        self.stack.append((boundary, self.levels.get(boundary), entity.kind))
         if boundary:
             self.levels[boundary] = len(self.stack) - 1
         end, after, level, closes = find_delimiter(self.body, entity.start, self.levels)
@@ -192,6 +200,8 @@ class _Walk:
         end, after, level, closes = find_delimiter(self.body, entity.start, self.levels)
         # The line end before a delimiter belongs to the delimiter.
         entity.end = max(entity.start, end - (level >= 0))
+        if not closes and level == len(self.stack) - 1:
+            entity.is_replaced = self.stack[level][2] == "multipart/alternative"
         self.found.leaves.append(entity)
         return self._next_part(after, level, closes)
 
@@ -209,7 +219,8 @@ class _Walk:
         if self.found.parts_left <= 0 and not self.found.skipped_parts:
             self.found.skipped_parts = True
             at = self._last_parts(at)
-        return self._read_entity(at, self.stack[-1][2])[0]
+        in_digest = self.stack[-1][2] == "multipart/digest"
+        return self._read_entity(at, "message/rfc822" if in_digest else "text/plain")[0]
 
     def _last_parts(self, at: int) -> int:
         """Skip towards the end, so that a heap of tiny parts cannot hide the one after it."""

@@ -43,6 +43,8 @@ def _without_comments(value: bytes) -> bytes:
             depth += 1
         elif byte == ord(")") and depth:
             depth -= 1
+            if not depth and value.startswith((b".", b"%", b"_"), at + 1):
+                kept += value[opened : at + 1]  # part of an unquoted name, as in "scan (2).pdf"
             continue
         if not depth:
             kept.append(byte)

@@ -24,7 +24,7 @@ _VERDICTS = frozenset(
 _WEAK_VERDICTS = frozenset(
     """
     ham bulk phishing scam fraud spoof spoofed virus infected malware filtered blocked flagged
-    quarantine marketing caution unverified unwanted unsolicited score
+    quarantine marketing caution unverified unwanted unsolicited score dangerous filename scanned
     """.split()  # noqa: SIM905
 )
 _ANY_VERDICT = _VERDICTS | _WEAK_VERDICTS
@@ -32,7 +32,7 @@ _QUALIFIERS = frozenset(
     """
     possible possibly probable probably likely maybe potential potentially suspected definitely
     high medium med low detected warning alert mail email e message sender is this as marked tagged
-    level hits points req required
+    level hits points req required content verdacht
     """.split()  # noqa: SIM905
 )
 _BRACKETS = {"[": "]", "{": "}", "(": ")", "<": ">", "【": "】"}
@@ -44,6 +44,7 @@ _MARKS_AS_STARS = bytes.maketrans(_MARKS.encode(), b"?".ljust(len(_MARKS), b"*")
 _OPENERS_AS_STARS = _MARKS_AS_STARS.translate(bytes.maketrans(b"[{(<", b"****"))
 _MAX_TAG_CHARS = 80
 _MAX_TAG_WORDS = 5
+_MAX_SCORE_CHARS = 16
 
 
 def strip_tags(subject: str) -> str:
@@ -63,6 +64,7 @@ def strip_tags(subject: str) -> str:
             kept.append(" ")
             # Some filters write "[SPAM]: ".
             length += in_front and subject.startswith(":", at + length)
+            length += _score_length(subject[at + length : at + length + _MAX_SCORE_CHARS])
         else:
             prefix = _prefix_length(ahead) if in_front else 0
             length, in_front = prefix or openers.find(b"*", at + 1) - at, prefix > 0
@@ -125,6 +127,15 @@ def _marked_length(text: str, in_front: bool) -> int:
     elif tail[run : run + 1].strip():
         run = min(run, count)  # the other marks belong to the word that follows
     return len(text) - len(tail) + run
+
+
+def _score_length(text: str) -> int:
+    """The length of a score in brackets, such as " (7.3)" or " [7.3/5.0]", or zero."""
+    rest = text.lstrip()
+    inside, closed, _ = rest[1:].partition(_BRACKETS.get(rest[:1], "\n"))
+    whole, _, decimals = inside.partition("/")[0].partition(".")
+    is_score = closed and whole.isdigit() and decimals.isdigit()
+    return len(text) - len(rest) + len(inside) + 2 if is_score else 0
 
 
 def _has_verdict(words: list[str]) -> bool:

@@ -10,6 +10,8 @@ _JUNK = bytes(range(256)).translate(None, _ALPHABET)
 _SHAPES = (b" " * 48 + b"0" * 10 + b" " * 7 + b"A" * 26 + b" " * 6 + b"a" * 26 + b" " * 5).ljust(
     256, b"a"
 )
+_JUNK_AS_SPACES = bytes(byte if byte in _ALPHABET else 32 for byte in range(256))
+_CONTROLS = bytes(range(9)) + bytes(range(14, 32))
 _UNENCODED = frozenset(("", "7bit", "8bit", "binary"))
 _UUENCODE = frozenset(("x-uuencode", "x-uue", "uuencode", "uue"))
 _FOOTER_BYTES, _FOOTER_LINES = 4096, 100
@@ -86,12 +88,29 @@ def _decode_base64_body(data: bytes, defects: list[str]) -> bytes:
     except Error:
         pass
     start = _footer_start(data)
-    if start == len(data):
+    if start == len(data) or _decodes_to_text(data, start):
         if data.translate(None, _ALPHABET + b" \t\n"):
             defects.append("bad-base64")
         return decode_base64(data)
     defects.append("base64-footer")
     return decode_base64(data[:start]) + b"\n" + data[start:]
+
+
+def _decodes_to_text(data: bytes, start: int) -> bool:
+    """A true footer decodes to noise, so text in its place shows that it was damaged base64."""
+    if len(data) - start > _FOOTER_BYTES:
+        return False
+    tail = decode_base64(data)[len(decode_base64(data[:start])) :]
+    # The first and the last character may be cut.
+    text = tail.translate(None, _CONTROLS).decode("utf-8", "ignore").encode()
+    return len(tail) >= 3 and len(tail) - len(text) <= (3 if len(tail) > 12 else 0)
+
+
+def _is_wordy(text: bytes) -> bool:
+    """Whether plain words make up a third of it, whatever keys and numbers stand among them."""
+    runs = text.translate(_JUNK_AS_SPACES).split()
+    words = [run for run in runs if len(run) > 2 and run.isalpha() and run[1:].islower()]
+    return bool(words) and 3 * sum(map(len, words)) >= sum(map(len, runs))
 
 
 def _footer_start(data: bytes) -> int:
@@ -120,7 +139,8 @@ def _is_data(line: bytes) -> bool:
     letters = len(shape) - shape.count(b" ")
     if line.endswith(b"=") and not line.translate(None, _ALPHABET):
         return letters > 0
-    is_footer = line.startswith((b"--", b"__")) or b"://" in line
+    is_field = line.partition(b": ")[0].replace(b"-", b"").isalpha() and b": " in line[:30]
+    is_footer = line.startswith((b"--", b"__")) or b"://" in line or is_field or _is_wordy(line)
     return letters >= 12 and not is_footer and _is_jumbled(shape, letters)
 
 
@@ -135,6 +155,8 @@ def _is_prose(text: bytes) -> bool:
     set_off = text.lstrip(b" \t").startswith((b"\n", b"--", b"__", b"**", b"=="))
     has_words = b"a a" in shape or b"a A" in shape or b"A A" in shape
     is_spaced = has_words and b" " in text.strip()
+    if set_off and len(text) <= _FOOTER_BYTES and _is_wordy(words):
+        return True
     return letters >= 6 and (set_off or is_spaced) and not _is_jumbled(shape, letters)
 
 

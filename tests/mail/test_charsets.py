@@ -110,3 +110,13 @@ def test_character_across_two_blocks_survives():
 def test_meta_tag_counts_when_the_label_is_no_help(label, meta):
     raw = part(f"{meta}θάλασσα".encode("iso8859_7"), f'text/html; charset="{label}"')
     assert seen(raw) == "θάλασσα"
+
+
+@pytest.mark.parametrize("label", ["utf-16le", "utf-16be"])
+def test_chinese_characters_with_a_nul_do_not_swap_the_byte_order(label):
+    assert decode_text("我们一起开会".encode(label), label) == "我们一起开会"
+
+
+def test_a_meta_tag_that_names_no_charset_does_not_hide_the_next():
+    metas = b'<meta name=keywords content="charset tools"><meta charset=iso-8859-2>'
+    assert seen(part(metas + "zażółć gęślą".encode("iso-8859-2"), "text/html")) == "zażółć gęślą"

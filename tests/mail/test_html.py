@@ -124,3 +124,21 @@ def test_links_are_distinct_and_decoded():
 def test_markup_names_each_visible_tag_once():
     found = read("<FONT color=red>a</font><font><br/><o:p><div hidden><blink></div>")
     assert found.markup == "font br o:p"
+
+
+@pytest.mark.parametrize(
+    "style",
+    [
+        "max-width:0;overflow:hidden",
+        "height:0;padding-bottom:56%;overflow:hidden",
+        "height:0;min-height:40px;overflow:hidden",
+        "height:1%;overflow:hidden",
+        "background-clip:text;color:transparent",
+    ],
+)
+def test_layout_tricks_that_leave_text_in_sight_hide_nothing(style):
+    assert read(f'<table><tr><td style="{style}">shown</table>').text == "shown"
+
+
+def test_blanks_do_not_keep_an_image_from_giving_its_description():
+    assert read('<img src=x alt="Cheap pills">&#160;&zwnj;').text == "cheap pills"

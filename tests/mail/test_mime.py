@@ -69,3 +69,17 @@ def test_disposition_names_the_file_and_attached_text_is_read():
 )
 def test_damage_is_named(raw, defects):
     assert read_message(raw).defects == defects
+
+
+def test_a_stray_line_in_a_parts_headers_leaves_it_decoded():
+    assert seen(multipart(encoded_part("one", "text/plain;\ncharset=utf-8"))) == "one"
+
+
+def test_a_lone_cr_among_the_headers_ends_a_line():
+    raw = b"From: a@example.org\rSubject: topic\r\rhello\r\nlist footer\n"
+    assert seen(raw) == "topic hello list footer"
+
+
+def test_brackets_in_an_unquoted_file_name_are_no_comment():
+    kind = "application/pdf; name*=utf-8''Rechnung%20(M%C3%A4rz).pdf"
+    assert seen(part("x", kind)) == "rechnung (märz).pdf"

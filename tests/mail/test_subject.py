@@ -13,6 +13,7 @@ TAGS = re.split(
     {Spam?}  {Virus?}  (SPAM)  <SPAM>  SPAM:  SPAM-LOW:  Suspected spam (7.3):  External Email:
     ???UNSURE???  +++Spam+++  --SPAM--  !! SPAM Suspect !!  *** Possible Spam ***
     [EXTERNAL]  [EXT]  [Bulk]  [Junk Mail]  [Spam score: 7.3/5.0]  [Norton AntiSpam]
+    ***SPAM*** (7.3)  [SPAM] [12.5/5.0]  [SPAM-Verdacht]  {Dangerous Content?}  {Filename?}
     [?? Probable Spam]  [СПАМ]  【迷惑メール】  ***WERBUNG***  ### HELD BY MX1 ###""",
 )
 KEPT = [
@@ -21,6 +22,7 @@ KEPT = [
     "[Virus Bulletin] March",
     "Spam filters: a survey",
     "Fraud: ten signs",
+    "(2) Dangerous content: a guide",
     "Removing SPAM: from the notice",
     "lunch (was: spam filters)",
     "this is *not* spam, it is *junk* food",

@@ -78,3 +78,18 @@ def test_uuencoded_body_is_decoded():
 def test_unknown_encoding_is_read_as_it_is():
     defects = []
     assert (decode_body(TEXT, "8-bits", defects), defects) == (TEXT, ["unknown-encoding"])
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        b"This mail was scanned.\nMessage-ID: <a1B2c3D4e5F6g7@mx1.example.org>",
+        b"Sent by the R2D2 owners club with key x9Fq2Lm7Zt",
+    ],
+)
+def test_a_footer_with_a_key_in_it_is_still_text(footer):
+    assert decoded(ENCODED + b"\n" + footer).split() == (TEXT + b" " + footer).split()
+
+
+def test_short_base64_with_spaces_is_not_taken_for_prose():
+    assert decoded(b"YXBw bGVz IHRv IHRo ZQ==") == b"apples to the"
