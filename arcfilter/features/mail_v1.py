@@ -39,8 +39,7 @@ _FROM_FRAGMENTS = 100
 _LINK_TOKENS = 400
 _LAYOUT_PARTS = 4
 
-_WORDED_HEADERS = ("reply-to", "organization", "x-mailer", "user-agent", "x-mimeole")
-_NOTED_HEADERS = (*_WORDED_HEADERS, "in-reply-to", "references", "list-id", "list-unsubscribe")
+_CLIENT_HEADERS = ("x-mailer", "user-agent", "x-mimeole")
 
 
 def extract(message: Message) -> Features:
@@ -72,7 +71,7 @@ def pieces(message: Message) -> tuple[list[Piece], list[Piece], list[Piece]]:
     ]
     for part in parts:
         content += _part_pieces(part)
-        if part.text and len(opening) < _OPENING_CHARS:
+        if part.text and not part.is_decoy and len(opening) < _OPENING_CHARS:
             opening = f"{opening} {part.text[:_OPENING_CHARS]}"
     # Fragments see through misspelling and inflection, which matters most with little mail.
     fragments = [(FRAGMENTS, "fragment:", opening, _OPENING_FRAGMENTS)]
@@ -81,14 +80,16 @@ def pieces(message: Message) -> tuple[list[Piece], list[Piece], list[Piece]]:
 
 def _part_pieces(part: Part) -> list[Piece]:
     found = [(FIELDS, "mime:", f"{part.content_type} charset={part.charset}", _HEADER_TOKENS)]
-    if text := part.text:
+    if part.is_decoy:
+        found.append((FIELDS, "mime:", "decoy", 1))
+    elif text := part.text:
         found += (
             (PROSE, "", text, _ALL),
             (TOKENS, "opening:", text, _OPENING_TOKENS),
             (LINKS, "link:", text, _LINK_TOKENS),
         )
     if part.markup:
-        found += (FIELDS, "html:", part.markup, _ALL), (LINKS, "link:", part.links, _LINK_TOKENS)
+        found += (FIELDS, "html:", part.markup, _ALL), (LINKS, "link:", part.links, _ALL)
     if part.size or part.filename:
         found += (
             (WORDS, "file:", part.filename, _HEADER_TOKENS),
@@ -99,10 +100,9 @@ def _part_pieces(part: Part) -> list[Piece]:
 
 
 def _header_pieces(subject: str, headers: dict[str, bytes]) -> list[Piece]:
-    noted = [name for name in _NOTED_HEADERS if name in headers]
-    found = [(SHAPES, "subject-shape:", subject, _ALL), (FIELDS, "has:", " ".join(noted), _ALL)]
-    for name in noted:
-        if name in _WORDED_HEADERS:
+    found = [(SHAPES, "subject-shape:", subject, _ALL)]
+    for name in _CLIENT_HEADERS:
+        if name in headers:
             found.append((WORDS, name + ":", _text(headers[name]).casefold(), _HEADER_TOKENS))
     if "content-type" in headers:
         found.append((SHAPES, "type-shape:", _text(headers["content-type"]), _HEADER_TOKENS))

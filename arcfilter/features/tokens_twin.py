@@ -73,7 +73,7 @@ def _links(text: str) -> list[str]:
     found: list[str] = []
     for match in _HOSTS.findall(text):
         host = match[:MAX_HOST_CHARS].rstrip(".")
-        labels = host.split(".")
+        labels = host.rpartition("@")[2].partition(":")[0].split(".")  # without user and port
         found += host, "shape:" + _shape(host), "." + ".".join(labels[-2:]), "*." + labels[-1]
     return found
 

@@ -253,9 +253,14 @@ static void emit_host(Reader *reader, Cursor host, Cursor end)
         end = host + MAX_HOST_CHARS;
     while (end > host && end[-1] == '.')
         end--;
-    Cursor ending = label_start(host, end);
     emit(reader, "", host, end);
     emit_shape(reader, "shape:", host, end);
+    for (Cursor at = host; at < end; at++)
+        if (*at == '@')
+            host = at + 1;
+    Cursor port = memchr(host, ':', end - host);
+    end = port ? port : end;
+    Cursor ending = label_start(host, end);
     emit(reader, ".", ending > host ? label_start(host, ending - 1) : host, end);
     emit(reader, "*.", ending, end);
 }

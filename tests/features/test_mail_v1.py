@@ -5,7 +5,9 @@ from hypothesis import strategies as st
 from arcfilter.features import mail_v1
 from arcfilter.mail.headers import ALWAYS_KEPT
 from arcfilter.mail.message import read_message
+from tests.support.invented import HAM, SPAM
 from tests.support.models import features_of
+from tests.support.reading import multipart, part
 
 MESSAGE = (
     b"From: Shop <news7@example.org>\nSubject: SALE now\nX-Mailer: Bulk 2\n"
@@ -48,7 +50,7 @@ def test_subject_tags_change_nothing(tag):
 
 
 def test_a_flood_of_headers_cannot_push_ours_out():
-    assert {"from", "subject", "content-type", *mail_v1._NOTED_HEADERS} <= ALWAYS_KEPT
+    assert {"from", "subject", "content-type", *mail_v1._CLIENT_HEADERS} <= ALWAYS_KEPT
 
 
 def test_a_lone_attachment_has_features():
@@ -75,3 +77,24 @@ def test_any_bytes_give_features_and_each_has_a_name(rest, start):
     message = read_message(start + rest)
     hashes = [memoryview(channel).cast("I").tolist() for channel in mail_v1.extract(message)]
     assert hashes == [list(channel) for channel in mail_v1.name_features(message)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "shown", "counts"),
+    [
+        ("alternative", SPAM, False),
+        ("alternative", HAM, True),
+        ("alternative", "", True),
+        ("mixed", SPAM, True),
+    ],
+)
+def test_a_plain_alternative_counts_unless_the_html_says_something_else(kind, shown, counts):
+    raw = multipart(part(HAM + " aardvark"), part(f"<p>{shown}", "text/html"), kind=kind)
+    words = names(raw)[0]
+    assert ("aardvark" in words, "mime:decoy" in words) == (counts, not counts)
+
+
+def test_empty_links_in_front_do_not_push_out_the_real_one():
+    padding = "".join(f'<a href="http://pad{number}.example.org"></a>' for number in range(200))
+    raw = part(padding + '<a href="http://shop.example.net">buy</a>', "text/html")
+    assert "link:shop.example.net" in names(raw)[0]

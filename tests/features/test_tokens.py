@@ -29,6 +29,11 @@ PIECES = st.tuples(st.integers(0, tokens.FRAGMENTS), st.text(max_size=2), TEXT, 
             "see http://shop1.example.org./x",
             ["shop1.example.org", "shape:a9.a.a", ".example.org", "*.org"],
         ),
+        (
+            tokens.LINKS,
+            "http://bank.example@www.example.net:81/",
+            ["bank.example@www.example.net:81", "shape:a.a@a.a.a:9", ".example.net", "*.net"],
+        ),
         (tokens.FRAGMENTS, " ab \n cdé ", ["ab cd", "b cdé"]),
     ],
 )
