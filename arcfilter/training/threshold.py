@@ -13,6 +13,9 @@ from arcfilter.training.logistic import fit_logistic
 CAUTION = 20.0
 # Caution stops this many standard deviations above the mean ham, as no ham comes near there.
 FAR_FROM_HAM = 9.0
+# But it goes this share of the way from even odds to the median spam. Where the classes lie far
+# apart, mail that is like neither scores about even.
+PAST_EVEN = 0.25
 # With more of a class on the other's side, it is the learner that is wrong, not the labels.
 MOST_OVERLAP = 0.1
 _LEAST_SLOPE = 1e-6
@@ -73,13 +76,15 @@ def budget_threshold(
     """
     ham = np.sort(scores[~spam & ~_misfiled_ham(scores, spam)])[::-1]
     allowed = len(ham) * max_fp
+    far_from_ham = float(ham.mean() + FAR_FROM_HAM * ham.std())
+    even, typical_spam = cost_threshold(calibration, 1), float(np.median(scores[spam]))
     cautious = min(
         cost_threshold(calibration, CAUTION / math.sqrt(allowed)) if allowed else math.inf,
-        float(ham.mean() + FAR_FROM_HAM * ham.std()),
+        max(far_from_ham, even + PAST_EVEN * (typical_spam - even)),
         # Strictly below the median spam, on which a vote among members often puts them all.
-        float(0.01 * np.median(ham) + 0.99 * np.median(scores[spam])),
+        float(0.01 * np.median(ham) + 0.99 * typical_spam),
     )
-    return max(float(ham[int(allowed)]), cautious, cost_threshold(calibration, 1))
+    return max(float(ham[int(allowed)]), cautious, even)
 
 
 def _misfiled_ham(scores: Floats, spam: Bools) -> Bools:

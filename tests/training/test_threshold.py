@@ -53,6 +53,11 @@ def test_classes_that_lie_far_apart_are_split_in_the_gap(count):
     assert ((scores > threshold(scores, spam)) == spam).all()
 
 
+@pytest.mark.parametrize("count", [10, 300])
+def test_mail_that_is_like_neither_class_is_delivered(count):
+    assert threshold(*normal_scores(count, gap=60)) > 5
+
+
 def test_a_budget_of_zero_flags_no_ham():
     scores, spam = normal_scores(1000, gap=3)
     assert outlook(scores, spam, threshold(scores, spam, 0)).false_positives == 0
