@@ -58,9 +58,8 @@ def relabelled(syllabus: Syllabus, course: Course) -> Iterator[str]:
     if not changed.any():
         return
     # Clearing out mail that the other messages always spoke against is a repair.
-    slope, intercept = calibrate(course.lessons["held_out"], course.lessons["spam"])
-    held_out = course.lessons["held_out"][course.places(syllabus.samples)]
-    changed &= (slope * held_out + intercept > 0) != syllabus.spam
+    log_odds = _log_odds(course.lessons["held_out"], course.lessons["spam"])
+    changed &= (log_odds[course.places(syllabus.samples)] > 0) != syllabus.spam
     for spam, name, other in _CLASSES:
         rows = changed & (syllabus.spam == spam)
         known = int((course.lessons["spam"] != spam).sum())
@@ -94,6 +93,8 @@ def flooded(syllabus: Syllabus, live: Incumbent, held_out: Floats) -> Iterator[s
     and with one that has seen some of it. Misfiled ham does not.
     """
     news = _news(syllabus, live)
+    # A model from `train` is too sure of the mail that it learned to show what is ordinary.
+    ordinary = live.log_odds if live.course else _log_odds(held_out, syllabus.spam)
     for spam, name, other in _CLASSES:
         members, side = syllabus.spam == spam, 1 if spam else -1
         old, new = side * live.log_odds, side * held_out
@@ -102,7 +103,7 @@ def flooded(syllabus: Syllabus, live: Incumbent, held_out: Floats) -> Iterator[s
         # A candidate can learn to tell this month's ham from last month's, so a live model
         # that knows this site's mail is also believed alone.
         if len(others) and np.mean(others < 0) > 0.9 and np.mean(old[members] > 0) > 0.1:
-            blends_in |= old <= np.quantile(others, _BULK)
+            blends_in |= old <= np.nanquantile(side * ordinary[~members], _BULK)
         rows = news & members & (old < -_SURE_LOG_ODDS) & blends_in
         if _is_implausible(rows.sum(), members.sum()):
             yield (
@@ -137,6 +138,11 @@ def _called_spam(syllabus: Syllabus, witness: Incumbent) -> tuple[float, float]:
     if min(len(ham), len(spam)) < LEAST_OF_A_CLASS:
         return 0.0, 0.0
     return float(ham.mean()), float(spam.mean())
+
+
+def _log_odds(held_out: Floats, spam: Bools) -> Floats:
+    slope, intercept = calibrate(held_out, spam)
+    return slope * held_out + intercept
 
 
 def _is_implausible(count: float, total: float) -> bool:

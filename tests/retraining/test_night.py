@@ -147,8 +147,9 @@ def test_new_features_are_extracted_from_mailboxes_and_copies(site, ann):
     assert report["model"] != first["model"]
 
 
-def test_new_campaign_that_fools_the_live_model_is_learned(site, ann):
-    site.retrain()
+@pytest.mark.parametrize("maker", ["retrain", "train"])
+def test_new_campaign_that_fools_the_live_model_is_learned(site, ann, maker):
+    site.run(maker, "--maildir", ann.path)
     assert site.score(campaign(99)) < load_model(site.model).threshold
     before = site.score(campaign(99))
     for number in range(50):
