@@ -1,13 +1,18 @@
-"""Show what each family of features and each member adds to `arc`, as (1−AUC)% on five protocols.
+"""Show what each family of features and each member adds to `arc`, as (1−AUC)%.
 
     python -m benchmarks.ablation [--protocol NAME]... [--family NAME]...
+
+Beside the five protocols there are two harder ones: ling-small trains on every tenth message of
+Ling-Spam, in five turns, and sa-padded is sa-time with 200 common ham words added to each test spam.
 
 A family is taken out of the words and the headers, and their members are fitted again. Word pairs
 and opening fragments each have a member of their own, and go with it. The votes stay as they are.
 """
 
 import argparse
+import tempfile
 from collections import defaultdict
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +29,9 @@ from arcfilter.training import arc
 from arcfilter.training.builder import DatasetBuilder
 from arcfilter.training.settings import Settings
 from arcfilter.training.tables import score_dataset
-from benchmarks.support.corpora import add_thin_option
-from benchmarks.support.protocols import PROTOCOLS, add_protocol_option, splits
+from benchmarks.support import padding
+from benchmarks.support.corpora import add_thin_option, lingspam
+from benchmarks.support.protocols import PROTOCOLS, Split, add_protocol_option, splits
 from benchmarks.support.tables import note, print_table
 
 # A prefix that is not listed here is a family by itself.
@@ -34,7 +40,6 @@ FAMILIES = {
     "opening words": ("opening:",),
     "subject": ("subject:", "subject-shape:"),
     "sender": ("from:", "from-shape:", "from-part:"),
-    "other headers": ("has:", "reply-to:", "organization:"),
     "mail client": ("x-mailer:", "user-agent:", "x-mimeole:"),
     "MIME structure": ("layout:", "mime:", "type-shape:"),
     "links": ("link:",),
@@ -48,6 +53,18 @@ class Sample(NamedTuple):
     pieces: tuple
     features: tuple
     fingerprint: bytes
+
+
+def harder_protocols(folder, thin):
+    mails = lingspam()[::thin]
+    small = [
+        Split(mails[turn::10], [mail for place, mail in enumerate(mails) if place % 10 != turn])
+        for turn in range(0, 10, 2)
+    ]
+    train, test = splits("sa-time", thin)[0]
+    ham, spam = ([mail for mail in test if mail.spam == label] for label in (False, True))
+    padded = padding.write_padded(folder, spam, padding.ham_words(train)[0])
+    return {"ling-small": small, "sa-padded": [Split(train, ham + padded)]}
 
 
 def read_sample(mail):
@@ -141,8 +158,11 @@ def main():
     add_thin_option(parser)
     args = parser.parse_args()
     protocols = {name: splits(name, args.thin) for name in args.protocol or PROTOCOLS}
-    mails = {m for folds in protocols.values() for split in folds for side in split for m in side}
-    samples = {mail: read_sample(mail) for mail in mails}
+    with tempfile.TemporaryDirectory() as folder:
+        if not args.protocol:
+            protocols |= harder_protocols(Path(folder), args.thin)
+        sides = (side for folds in protocols.values() for split in folds for side in split)
+        samples = {mail: read_sample(mail) for mail in set().union(*sides)}
     families = args.family or families_in(samples.values())
     tasks = [(family, protocol) for family in (None, *families) for protocol in protocols]
     note(f"fitting {len(families) + 1} sets of features on {len(protocols)} protocols")

@@ -87,7 +87,7 @@ def padded(args, targets):
             learner.learn(train)
         for name, words in zip(names, ([], *padding.ham_words(train)), strict=True):
             with tempfile.TemporaryDirectory() as folder:
-                attack = write_padded(Path(folder), spam, words) if words else spam
+                attack = padding.write_padded(Path(folder), spam, words) if words else spam
                 shown = sum(padding.shows(mail.path.read_bytes(), words) for mail in attack)
                 mails = ham + attack
                 missed = [Outcome.of(mails, f.score(mails)).missed(0.01) for f in (ours, theirs)]
@@ -97,13 +97,6 @@ def padded(args, targets):
                 *(f"{percent:.1f}%" for percent in missed),
                 targets.check(missed[0] <= missed[1]) if words else "",
             )
-
-
-def write_padded(folder, mails, words):
-    copies = [Mail(folder / str(number), mail.spam) for number, mail in enumerate(mails)]
-    for mail, copy in zip(mails, copies, strict=True):
-        copy.path.write_bytes(padding.pad(mail.path.read_bytes(), words))
-    return copies
 
 
 def size(args, targets):

@@ -44,6 +44,13 @@ def pad(raw, words):
     return raw.partition(b"\n\n")[0] + b"\n\n" + message.as_bytes().partition(b"\n\n")[2]
 
 
+def write_padded(folder, mails, words):
+    copies = [mail._replace(path=folder / str(number)) for number, mail in enumerate(mails)]
+    for mail, copy in zip(mails, copies, strict=True):
+        copy.path.write_bytes(pad(mail.path.read_bytes(), words))
+    return copies
+
+
 def shows(raw, words):
     return set(words) <= _words(raw)
 
