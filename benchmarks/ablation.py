@@ -3,7 +3,8 @@
     python -m benchmarks.ablation [--protocol NAME]... [--family NAME]...
 
 Beside the five protocols there are two harder ones: ling-small trains on every tenth message of
-Ling-Spam, in five turns, and sa-padded is sa-time with 200 common ham words added to each test spam.
+Ling-Spam, in five turns, and sa-padded is sa-time with 200 common ham words added to each test
+spam.
 
 A family is taken out of the words and the headers, and their members are fitted again. Word pairs
 and opening fragments each have a member of their own, and go with it. The votes stay as they are.

@@ -17,10 +17,10 @@ from arcfilter.training.settings import Settings
 from arcfilter.training.summary import describe_training
 from arcfilter.training.train import train_model
 
-# No budget measured on this corpus holds for another site's mail, so spam must instead be 75
+# No budget measured on this corpus holds for another site's mail, so spam must instead be 50
 # times as likely as ham. That is about as high as it can be and still catch half of Ling-Spam's
-# spam; at 999 it caught a twelfth. The table fits into 2 MB.
-SETTINGS = Settings(cost=75, table_size=320_000)
+# spam. The table fits into 2 MB.
+SETTINGS = Settings(cost=50, table_size=320_000)
 TAG_ONLY = "it is the starter, which knows only mail from 2002"
 
 
