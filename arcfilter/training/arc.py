@@ -1,7 +1,7 @@
 """The default learner: a boosted naive Bayes ensemble, and counted members that steady it.
 
-The members' log odds are added, each times its vote. docs/accuracy.md has the experiments behind
-the constants here, in arc_boosted.py and in arc_counted.py.
+The members' log odds are added, each times its vote. docs/accuracy.md says how the constants
+here, in arc_boosted.py and in arc_counted.py were chosen.
 """
 
 from arcfilter.features.sets import HEADERS, OPENING, PAIRS
@@ -13,7 +13,7 @@ from arcfilter.training.dataset import Bools, Dataset
 from arcfilter.training.settings import Settings
 
 DEFAULT_ROUNDS = 30
-# Six bytes each, so no model passes 4.2 MB, however much mail it learns.
+# Six bytes each, so the tables never pass 4.2 MB, however much mail it learns.
 DEFAULT_TABLE_SIZE = 700_000
 _BOOSTED_SHARE = 0.15
 # Name, channel, vote, share of the table. A counted member gives a mean, hence the larger votes.
