@@ -17,7 +17,7 @@ from arcfilter.config.load import load_config
 from arcfilter.config.schema import Config
 from arcfilter.errors import missing_extra
 from arcfilter.frontends.acceptor import Acceptor
-from arcfilter.frontends.libc import keep_heap_small
+from arcfilter.frontends.libc import gather_threads, keep_heap_small
 from arcfilter.frontends.listeners import claimed, listen, permitted
 from arcfilter.frontends.log import log
 from arcfilter.frontends.metrics import Metrics
@@ -119,6 +119,7 @@ class Daemon:
         log(f"ready: arcfilter {VERSION} ({KERNEL_NAME}), {places}")
         notify("READY=1")
         while True:
+            gather_threads()
             events = self._next_events()
             if "stop" in events:
                 return "stop"

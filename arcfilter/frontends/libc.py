@@ -1,9 +1,10 @@
-"""Two adjustments that Python has no words for. Where the C library lacks them, they do nothing."""
+"""Adjustments that Python has no words for. Where the C library lacks them, they do nothing."""
 
 import contextlib
 import ctypes
 import os
 import signal
+import threading
 import time
 from collections.abc import Callable
 
@@ -19,6 +20,20 @@ def keep_heap_small() -> None:
     with contextlib.suppress(AttributeError):
         _libc.mallopt(_M_ARENA_MAX, 1)
         _libc.mallopt(_M_MMAP_THRESHOLD, _MMAP_BYTES)
+
+
+def gather_threads() -> None:
+    """Keep every other thread on the caller's core. Call it again every second or so.
+
+    The threads take turns at Python's lock, once for each header, and passing it between cores
+    costs more than the scoring. The caller stays free to move, so the rest follow it off a core
+    that has become busy, and stay within the cores that the operator allows.
+    """
+    with contextlib.suppress(AttributeError):
+        core = _libc.sched_getcpu()
+        for thread in _threads() - {threading.get_native_id()}:
+            with contextlib.suppress(OSError, ValueError):  # it has ended, or a sandbox forbids it
+                os.sched_setaffinity(thread, {core})
 
 
 def without_signal_thread(start_libmilter: Callable[[], None]) -> None:

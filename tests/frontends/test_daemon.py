@@ -158,3 +158,25 @@ def test_a_log_that_nobody_reads_does_not_stop_the_mail(model_path):
                 assert b"log lines could not be written" in log.readline()
                 log.close()
                 assert client.send(ham()).header("X-Arcfilter")
+
+
+def test_threads_share_one_core_and_the_main_thread_stays_free(model_path):
+    allowed = os.sched_getaffinity(0)
+    with daemon(model_path, spamd=True) as served, MilterClient(served.milter) as client:
+        client.send(ham())
+        main = served.process.pid
+
+        def cores_in_use():
+            threads = set(map(int, os.listdir(f"/proc/{main}/task"))) - {main}
+            return set().union(*map(os.sched_getaffinity, threads))
+
+        wait_for(lambda: len(cores_in_use()) == 1, "the threads to gather")
+        assert os.sched_getaffinity(main) == allowed
+
+
+def test_the_daemon_stays_on_the_cores_that_it_was_given(model_path):
+    core = max(os.sched_getaffinity(0))
+    with daemon(model_path, command=("taskset", "-c", str(core), ARCFILTER)) as served:
+        served.reload()
+        threads = map(int, os.listdir(f"/proc/{served.process.pid}/task"))
+        assert set().union(*map(os.sched_getaffinity, threads)) == {core}
