@@ -19,7 +19,13 @@ from arcfilter.training.learned import note_learned
 from arcfilter.training.settings import Settings
 from arcfilter.training.tables import score_dataset
 from arcfilter.training.threshold import calibrate
-from arcfilter.training.train import Training, finish_model, fit_ensemble, train_model
+from arcfilter.training.train import (
+    Training,
+    choose_threshold,
+    finish_model,
+    fit_ensemble,
+    train_model,
+)
 
 # The most of each class that is held back, so that the twin stays like the candidate.
 MOST_RECENT_SHARE = 0.2
@@ -65,7 +71,7 @@ def train_fully(syllabus: Syllabus, live: Incumbent | None, executor: Executor) 
     """Cross-validate afresh, as `train` does."""
     dataset, settings = syllabus.dataset, syllabus.settings
     plain = train_model(dataset, settings, executor)
-    training = _finish(plain.model.ensemble, syllabus, np.arange(len(dataset)), plain.held_out)
+    training = _finish(plain.model.ensemble, syllabus, plain.held_out)
     course = syllabus.course(training.held_out, churn=0)
     if live is None:
         return Candidate(training, course, None)
@@ -75,23 +81,21 @@ def train_fully(syllabus: Syllabus, live: Incumbent | None, executor: Executor) 
         recent = _recent(~np.isnan(live.scores), dataset.spam)
     rest = np.flatnonzero(~recent)
     plain = train_model(dataset.take(rest), settings, executor)
-    twin = _finish(plain.model.ensemble, syllabus, rest, plain.held_out).model
-    return Candidate(training, course, _try(twin, dataset, recent, fair))
+    trial = _try(plain.model.ensemble, syllabus, recent, plain.held_out, fair)
+    return Candidate(training, course, trial)
 
 
 def train_quickly(syllabus: Syllabus, live: Incumbent, churn: int, executor: Executor) -> Candidate:
     """Two plain fits: each message keeps the score that it got before any model learned it."""
     dataset, settings = syllabus.dataset, syllabus.settings
     recent = _recent(live.unseen, dataset.spam)
-    rest = np.flatnonzero(~recent)
-    parts = [None, rest] if recent.any() else [None]
+    parts = [None, ~recent] if recent.any() else [None]
     ensemble, *twins = executor.map(_fit, (dataset, settings), parts)
     held_out, trial = live.scores.copy(), None
     for twin in twins:
-        model = _finish(twin, syllabus, rest, held_out[rest]).model
-        trial = _try(model, dataset, recent, fair=True)
+        trial = _try(twin, syllabus, recent, held_out[~recent], fair=True)
         held_out[recent] = trial.scores
-    training = _finish(ensemble, syllabus, np.arange(len(dataset)), held_out)
+    training = _finish(ensemble, syllabus, held_out)
     return Candidate(training, syllabus.course(held_out, churn), trial)
 
 
@@ -103,19 +107,23 @@ def score_among_peers(syllabus: Syllabus, executor: Executor) -> Floats:
     return scores
 
 
-def _finish(ensemble: Ensemble, syllabus: Syllabus, rows: Indices, held_out: Floats) -> Training:
-    """Set the threshold on these rows, less the unconfirmed ham that looks like spam.
+def _suspects(spam: Bools, unconfirmed: Bools, held_out: Floats) -> Bools:
+    """The unconfirmed ham that looks like spam, which is left out when a threshold is set.
 
     Much of that is missed spam that nobody moved. It would lift the threshold, so that more is
     missed and left lying, night after night. Real ham that we flag comes back as a correction.
     """
-    spam, dataset = syllabus.spam[rows], syllabus.dataset
     slope, intercept = calibrate(held_out, spam)
-    suspect = syllabus.unconfirmed[rows] & ~spam & (slope * held_out + intercept > 0)
+    suspect = unconfirmed & ~spam & (slope * held_out + intercept > 0)
     if suspect.sum() > MOST_SUSPECT_SHARE * (~spam).sum():
         suspect[:] = False
-    kept = rows[~suspect]
-    part = dataset if len(kept) == len(dataset) else dataset.take(kept)
+    return suspect
+
+
+def _finish(ensemble: Ensemble, syllabus: Syllabus, held_out: Floats) -> Training:
+    spam, dataset = syllabus.spam, syllabus.dataset
+    suspect = _suspects(spam, syllabus.unconfirmed, held_out)
+    part = dataset.take(np.flatnonzero(~suspect)) if suspect.any() else dataset
     done = finish_model(ensemble, part, held_out[~suspect], syllabus.settings, syllabus.tag_only)
     if suspect.any():  # the members learned it all the same
         done.model.origin |= {"ham": int((~spam).sum()), "learned": note_learned(dataset)}
@@ -132,11 +140,16 @@ def _recent(eligible: Bools, spam: Bools) -> Bools:
     return recent
 
 
-def _try(twin: Model, dataset: Dataset, recent: Bools, fair: bool) -> Trial:
+def _try(twin: Ensemble, syllabus: Syllabus, recent: Bools, held_out: Floats, fair: bool) -> Trial:
+    """`held_out` has a score for each row that is not recent."""
+    spam = syllabus.spam[~recent]
+    kept = ~_suspects(spam, syllabus.unconfirmed[~recent], held_out)
+    scores, spam = held_out[kept], spam[kept]
+    threshold = choose_threshold(scores, spam, calibrate(scores, spam), syllabus.settings)
     rows = np.flatnonzero(recent)
-    return Trial(rows, score_dataset(twin.ensemble, dataset.take(rows)), twin.threshold, fair)
+    return Trial(rows, score_dataset(twin, syllabus.dataset.take(rows)), threshold, fair)
 
 
-def _fit(shared: tuple[Dataset, Settings], rows: Indices | None) -> Ensemble:
+def _fit(shared: tuple[Dataset, Settings], chosen: Bools | None) -> Ensemble:
     dataset, settings = shared
-    return fit_ensemble(dataset if rows is None else dataset.take(rows), settings, InlineExecutor())
+    return fit_ensemble(dataset, settings, InlineExecutor(), chosen)

@@ -49,6 +49,11 @@ class Rows:
         offsets = np.concatenate([[0], np.cumsum(stops - starts)])
         return Rows(self.keys, offsets, np.concatenate([self.columns[:0], *pieces]))
 
+    def compact(self) -> "Rows":
+        """The same rows, without the columns that none of them has."""
+        used, columns = np.unique(self.columns, return_inverse=True)
+        return Rows(self.keys[used], self.offsets, columns.astype(np.int32))
+
     def restrict(self, chosen: Bools, columns: Indices) -> "Rows":
         """The chosen rows with only the given columns, which must be in order."""
         place = np.full(len(self.keys), -1, np.int32)

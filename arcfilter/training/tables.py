@@ -54,6 +54,8 @@ def score_dataset(ensemble: Ensemble, dataset: Dataset) -> Floats:
 
 def member_margins(member: Member, rows: Rows) -> Floats:
     weights = np.frombuffer(member.weights, np.int16)
+    if 8 * len(rows.columns) < len(rows.keys):  # a few rows of a large dataset
+        rows = rows.compact()
     if not isinstance(member, LinearMember):
         bits = 1 << np.arange(len(member.keys) // 4, dtype=np.int32)
         return np.asarray(weights[rows.sum_rows(_by_column(member, rows, bits))] * member.scale)
@@ -68,9 +70,18 @@ def member_margins(member: Member, rows: Rows) -> Floats:
 def _by_column(member: Member, rows: Rows, values: NDArray[np.integer]) -> NDArray[np.integer]:
     """Spread one value per key of the member over the columns of `rows`."""
     keys = np.frombuffer(member.keys, np.uint32)
-    places = np.searchsorted(rows.keys, keys)
-    found = places < len(rows.keys)
-    found[found] = rows.keys[places[found]] == keys[found]
+    if len(keys) < len(rows.keys):
+        own, columns = _shared_places(keys, rows.keys)
+    else:
+        columns, own = _shared_places(rows.keys, keys)
     spread = np.zeros(len(rows.keys), values.dtype)
-    spread[places[found]] = values[found]
+    spread[columns] = values[own]
     return spread
+
+
+def _shared_places(few: NDArray[np.uint32], many: NDArray[np.uint32]) -> tuple[Indices, Indices]:
+    """Where the keys that both sorted arrays have lie in each."""
+    places = np.searchsorted(many, few)
+    found = places < len(many)
+    found[found] = many[places[found]] == few[found]
+    return np.flatnonzero(found), places[found]

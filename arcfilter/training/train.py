@@ -63,11 +63,16 @@ def train_model(
     return finish_model(ensemble, dataset, held_out, settings, tag_only)
 
 
-def fit_ensemble(dataset: Dataset, settings: Settings, executor: Executor) -> Ensemble:
+def fit_ensemble(
+    dataset: Dataset, settings: Settings, executor: Executor, chosen: Bools | None = None
+) -> Ensemble:
+    """Learn from the chosen rows, or all."""
     if settings.learner == "arc":
-        return arc.fit(dataset, settings)
+        return arc.fit(dataset, settings, chosen)
     from arcfilter.training import paper_learners
 
+    if chosen is not None:
+        dataset = dataset.take(np.flatnonzero(chosen))
     return paper_learners.fit(dataset, settings, np.random.default_rng(settings.seed), executor)
 
 
@@ -76,12 +81,7 @@ def finish_model(
 ) -> Training:
     """Add what is learned from held-out scores: calibration, threshold and the points scale."""
     calibration = calibrate(held_out, dataset.spam)
-    if settings.cost is None:
-        threshold = budget_threshold(held_out, dataset.spam, calibration, settings.max_fp)
-    elif settings.learner == "arc":
-        threshold = cost_threshold(calibration, settings.cost)
-    else:
-        threshold = 0.0  # each member has already applied the cost
+    threshold = choose_threshold(held_out, dataset.spam, calibration, settings)
     expected = outlook(held_out, dataset.spam, threshold)
     if not tag_only and min(expected.ham, expected.spam) < LEAST_TO_ACT:
         tag_only = f"it was trained on fewer than {LEAST_TO_ACT} messages of one class"
@@ -95,6 +95,16 @@ def finish_model(
         origin=_origin(settings, expected) | {"learned": note_learned(dataset)},
     )
     return Training(model, held_out, expected)
+
+
+def choose_threshold(
+    held_out: Floats, spam: Bools, calibration: tuple[float, float], settings: Settings
+) -> float:
+    if settings.cost is None:
+        return budget_threshold(held_out, spam, calibration, settings.max_fp)
+    if settings.learner == "arc":
+        return cost_threshold(calibration, settings.cost)
+    return 0.0  # each member has already applied the cost
 
 
 def inner_folds(spam: Bools) -> Indices:
@@ -113,11 +123,7 @@ def _fit_and_score(
     dataset, settings, folds = shared
     if fold is None:
         return fit_ensemble(dataset, settings, InlineExecutor())
-    if settings.learner == "arc":
-        ensemble = arc.fit(dataset, settings, folds != fold)
-    else:
-        rest = dataset.take(np.flatnonzero(folds != fold))
-        ensemble = fit_ensemble(rest, settings, InlineExecutor())
+    ensemble = fit_ensemble(dataset, settings, InlineExecutor(), folds != fold)
     return score_dataset(ensemble, dataset.take(np.flatnonzero(folds == fold)))
 
 

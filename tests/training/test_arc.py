@@ -75,6 +75,13 @@ def test_numpy_and_the_filter_give_the_same_bits_before_and_after_saving(dataset
         assert [ensemble.score(features_of(raw)) for raw in MESSAGES[:40]] == expected
 
 
+def test_a_row_scores_the_same_alone_as_among_the_others(dataset):
+    ensemble = arc.fit(dataset, Settings())
+    together = score_dataset(ensemble, dataset)
+    for row in range(0, len(dataset), 37):
+        assert score_dataset(ensemble, dataset.take(np.array([row]))) == together[row]
+
+
 def test_the_model_does_not_depend_on_the_number_of_workers(dataset):
     models = [
         train_model(dataset, Settings(), e).model for e in (InlineExecutor(), ProcessExecutor(2))
