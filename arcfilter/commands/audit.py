@@ -19,6 +19,7 @@ from arcfilter.errors import UsageError
 from arcfilter.executor import open_executor
 from arcfilter.features.sets import MAIL
 from arcfilter.printable import printable
+from arcfilter.training.arc import MOST_COUNTED_KEYS
 from arcfilter.training.audit import doubt, rank_misfiled
 from arcfilter.training.corpus import load_corpus, require_both_classes
 from arcfilter.training.logistic import sigmoid
@@ -50,7 +51,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
     if not sources:
         raise UsageError("no mail to audit; give --maildir, --ham and --spam, or --index")
     with open_executor(args.jobs, args.scheduler) as executor:
-        corpus = load_corpus(sources, MAIL, executor)
+        corpus = load_corpus(sources, MAIL, executor, MOST_COUNTED_KEYS)
         print(*describe_corpus(corpus, folders=False), sep="\n", file=sys.stderr)
         require_both_classes(corpus)
         held_out = train_model(corpus.dataset, Settings(), executor).held_out

@@ -19,6 +19,7 @@ from arcfilter.errors import UsageError
 from arcfilter.executor import open_executor
 from arcfilter.model_file import save_model
 from arcfilter.printable import printable
+from arcfilter.training.arc import MOST_COUNTED_KEYS
 from arcfilter.training.corpus import Corpus, load_corpus, require_both_classes
 from arcfilter.training.summary import describe_training, training_fields
 from arcfilter.training.train import LINGSPAM_ONLY, train_model
@@ -50,7 +51,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
         check_destination(path, "--model")
     feature_set = feature_set_for(settings.learner, args.feature_set, sources.lingspam_only)
     with open_executor(args.jobs, args.scheduler) as executor:
-        corpus = load_corpus(sources, feature_set, executor)
+        corpus = load_corpus(sources, feature_set, executor, MOST_COUNTED_KEYS)
         # With --json, stdout holds the one object alone.
         summary = sys.stderr if args.json else sys.stdout
         print(*describe_corpus(corpus, folders=args.dry_run), sep="\n", file=summary, flush=True)

@@ -15,6 +15,9 @@ from arcfilter.training.settings import Settings
 DEFAULT_ROUNDS = 30
 # Six bytes each, so the tables never pass 4.2 MB, however much mail it learns.
 DEFAULT_TABLE_SIZE = 700_000
+# A counted member picks from at most a table's worth of its commonest features. Those far below
+# that rank are never picked, in any of training's folds, and in a large corpus would fill memory.
+MOST_COUNTED_KEYS = 4 * DEFAULT_TABLE_SIZE
 _BOOSTED_SHARE = 0.15
 # Name, channel, vote, share of the table. A counted member gives a mean, hence the larger votes.
 _COUNTED = (

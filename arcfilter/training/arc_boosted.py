@@ -4,17 +4,13 @@ Each round fits naive Bayes to the messages as weighted by how wrong the rounds 
 and learns its own vote. The rounds are linear, so the filter pays one look-up a feature for all.
 """
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from arcfilter.features.sets import WORDS
 from arcfilter.model.members import LinearMember
-from arcfilter.training.dataset import Bools, Floats, Indices, Rows
+from arcfilter.training.dataset import Bools, Floats, Rows
 from arcfilter.training.logistic import fit_logistic, sigmoid
+from arcfilter.training.submatrix import Submatrix
 from arcfilter.training.tables import linear_member, most_frequent
 
 # Added to a feature's frequency in each class. It keeps a round from resting on rare features.
@@ -26,7 +22,6 @@ LEAST_MESSAGES = 3
 # No message weighs more in a round than this many average ones, or a wrong label would take over.
 MOST_PULL = 10.0
 _NEWTON_STEPS = 3
-_MATRIX_ENTRIES = 1 << 23
 
 
 def boost(rows: Rows, spam: Bools, trust: Floats, rounds: int, most: int) -> LinearMember:
@@ -35,7 +30,8 @@ def boost(rows: Rows, spam: Bools, trust: Floats, rounds: int, most: int) -> Lin
     least = LEAST_MESSAGES if used.sum() >= 10 * LEAST_MESSAGES else 1
     counts = rows.weigh_columns(used.astype(float))
     columns = most_frequent(np.flatnonzero(counts >= least), counts, most)
-    classes = [_Class.of(rows, used & members, columns) for members in (spam, ~spam)]
+    columns = columns[np.argsort(-counts[columns], kind="stable")]
+    classes = [Submatrix(rows, used & members, columns) for members in (spam, ~spam)]
     order = np.concatenate([group.rows for group in classes])
     spam, trust = spam[order], trust[order]
     shrink = 1 / np.sqrt(rows.lengths[order] + DAMPING)
@@ -59,32 +55,3 @@ def _bounded(wrongness: Floats) -> Floats:
     """Shares of one class that add up to 1."""
     capped = np.minimum(wrongness, MOST_PULL * wrongness.mean()) + 1e-300
     return np.asarray(capped / capped.sum())
-
-
-@dataclass(frozen=True)
-class _Class:
-    """The messages of one class, in blocks whose values are all one shared array of ones."""
-
-    rows: Indices
-    blocks: list[tuple[slice, csr_array]]
-
-    @classmethod
-    def of(cls, rows: Rows, chosen: Bools, columns: Indices) -> "_Class":
-        narrow = rows.restrict(chosen, columns)
-        parts = list(narrow.blocks(_MATRIX_ENTRIES))
-        ones = np.ones(max(len(part.columns) for _, part in parts), np.float32)
-        blocks: list[tuple[slice, Any]] = []
-        for span, part in parts:
-            block = csr_array((len(part), len(columns)), dtype=np.float32)
-            # Set directly, since the constructor copies arrays that are small views of large ones.
-            block.data, block.indices = ones[: len(part.columns)], part.columns
-            block.indptr = part.offsets.astype(np.int32)
-            blocks.append((span, block))
-        return cls(np.flatnonzero(chosen), blocks)
-
-    def frequencies(self, shares: Floats) -> NDArray[np.float32]:
-        single = shares.astype(np.float32)
-        return np.asarray(sum(single[span] @ block for span, block in self.blocks))
-
-    def sums(self, weights: NDArray[np.float32]) -> NDArray[np.float32]:
-        return np.concatenate([block @ weights for _, block in self.blocks])

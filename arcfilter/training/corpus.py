@@ -64,8 +64,11 @@ class Corpus:
     undated: bool  # the files' times do not tell the order of most of it
 
 
-def load_corpus(sources: Sources, feature_set: tuple[str, int], executor: Executor) -> Corpus:
-    collector = _Collector(feature_set)
+def load_corpus(
+    sources: Sources, feature_set: tuple[str, int], executor: Executor, most_keys: int | None = None
+) -> Corpus:
+    """`most_keys` is DatasetBuilder's. It looks at all the mail, so an evaluation leaves it out."""
+    collector = _Collector(DatasetBuilder(feature_set, most_keys))
     entries, total = _list_ahead(list_sources(sources, collector.tally))
     samples = read_samples(entries, feature_set, executor)
     for entry, sample in with_progress(samples, "Reading mail", total, "messages"):
@@ -105,8 +108,8 @@ class _Row:
 class _Collector:
     """Keeps the first copy of each message, and the tallies."""
 
-    def __init__(self, feature_set: tuple[str, int]) -> None:
-        self._builder = DatasetBuilder(feature_set)
+    def __init__(self, builder: DatasetBuilder) -> None:
+        self._builder = builder
         self._tallies: dict[Folder, FolderTally] = {}
         self._rows: list[_Row] = []
         self._first_copies: dict[bytes, _Row] = {}

@@ -54,20 +54,6 @@ class Rows:
         used, columns = np.unique(self.columns, return_inverse=True)
         return Rows(self.keys[used], self.offsets, columns.astype(np.int32))
 
-    def restrict(self, chosen: Bools, columns: Indices) -> "Rows":
-        """The chosen rows with only the given columns, which must be in order."""
-        place = np.full(len(self.keys), -1, np.int32)
-        place[columns] = np.arange(len(columns))
-        pieces, lengths = [], [np.zeros(1, np.int64)]
-        for span, block in self.blocks():
-            places = place.take(block.columns[np.repeat(chosen[span], block.lengths)])
-            kept = np.flatnonzero(places >= 0)
-            ends = np.searchsorted(kept, np.cumsum(block.lengths[chosen[span]]))
-            pieces.append(places.take(kept))
-            lengths.append(np.diff(ends, prepend=0))
-        offsets = np.cumsum(np.concatenate(lengths))
-        return Rows(self.keys[columns], offsets, np.concatenate([place[:0], *pieces]))
-
     def weigh_columns(self, weight: Floats) -> NDArray[np.float32]:
         """For each column, the total weight of the rows that have it."""
         totals = np.zeros(len(self.keys), np.float32)

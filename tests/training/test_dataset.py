@@ -1,10 +1,14 @@
 from array import array
+from collections import Counter
+from unittest.mock import patch
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from arcfilter.features.sets import PAPER
+from arcfilter.training import numbering, submatrix
 from arcfilter.training.builder import DatasetBuilder
 from arcfilter.training.tables import most_frequent
 
@@ -34,15 +38,47 @@ def test_rows_come_back_as_they_went_in_or_in_the_order_asked_for(rows):
 
 
 @given(ROWS)
-def test_sums_counts_blocks_and_restriction_match_plain_python(rows):
+def test_sums_counts_and_blocks_match_plain_python(rows):
     words = build(rows).channels[0]
     keys, even = words.keys.tolist(), np.arange(len(rows)) % 2 == 0
     assert words.sum_rows(words.keys).tolist() == list(map(sum, rows))
     counts = [sum(key in row for row in rows[::2]) / 2 for key in keys]
     assert words.weigh_columns(even / 2).tolist() == counts
     assert [row for _, block in words.blocks(5) for row in listed(block)] == rows
-    narrow = words.restrict(even, np.arange(0, len(keys), 2))
-    assert listed(narrow) == [[key for key in row if key in keys[::2]] for row in rows[::2]]
+    assert listed(words.take(np.array([0])).compact()) == rows[:1]
+
+
+@given(ROWS, st.integers(1, 20), st.sampled_from([2, 5, 1000]))
+def test_only_rare_features_are_left_out_however_the_work_is_cut_up(rows, most, size):
+    counts = Counter(key for row in rows for key in row)
+    hashes = np.array([key for row in rows for key in row], np.uint32)
+    offsets = np.cumsum([0, *map(len, rows)])
+    with patch.multiple(numbering, BLOCK_ENTRIES=size, _RANGE_ENTRIES=size):
+        assert listed(numbering.number_columns(hashes.copy(), offsets)) == rows
+        pruned = numbering.number_columns(hashes, offsets, most)
+    kept = set(pruned.keys.tolist())
+    assert listed(pruned) == [[key for key in row if key in kept] for row in rows]
+    assert all(counts[key] < max(counts.values()) for key in counts.keys() - kept)
+    if size == 1000:
+        least = min(sorted(counts.values())[-most:], default=0)
+        assert kept == {key for key, count in counts.items() if count >= least}
+
+
+@pytest.mark.parametrize("entries", [50_000, 1 << 23])
+def test_a_submatrix_multiplies_like_a_dense_one_packed_or_not(entries, monkeypatch):
+    monkeypatch.setattr(submatrix, "_MATRIX_ENTRIES", entries)
+    rng = np.random.default_rng(0)
+    dense = rng.random((8, 150_000)) < 0.2
+    words = build([np.flatnonzero(row).tolist() for row in dense]).channels[0]
+    chosen, columns = np.array([1, 0, 0, 0, 0, 1, 1, 1], bool), rng.permutation(len(words.keys))[9:]
+    matrix, dense = (
+        submatrix.Submatrix(words, chosen, columns),
+        dense[chosen][:, words.keys[columns]],
+    )
+    weights, shares = rng.integers(0, 9, len(columns)).astype(np.float32), np.arange(4.0)
+    assert len(columns) > 1 << 16
+    assert np.array_equal(matrix.sums(weights), dense @ weights)
+    assert np.array_equal(matrix.frequencies(shares), shares @ dense)
 
 
 def test_the_most_frequent_columns_are_kept_in_order():
