@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,15 +21,15 @@ class DatasetBuilder:
     def __init__(self, feature_set: tuple[str, int], most_keys: int | None = None) -> None:
         self._most_keys = most_keys
         self._feature_set = feature_set
-        self._hashes = [bytearray() for _ in range(channel_count(feature_set))]
+        self._hashes = [array("I") for _ in range(channel_count(feature_set))]
         self._offsets = [[0] for _ in self._hashes]
         self._spam: list[bool] = []
         self._weight: list[float] = []
 
     def add(self, features: Features, spam: bool, weight: float = 1.0) -> None:
         for hashes, offsets, new in zip(self._hashes, self._offsets, features, strict=True):
-            hashes += new
-            offsets.append(len(hashes) // 4)
+            hashes.frombytes(new)
+            offsets.append(len(hashes))
         self._spam.append(spam)
         self._weight.append(weight)
 
@@ -44,5 +45,5 @@ class DatasetBuilder:
         """Popped, so that only one channel at a time is held twice."""
         offsets = np.array(self._offsets.pop(), np.int64)
         most = None if len(self._offsets) == WORDS else self._most_keys
-        rows = number_columns(np.frombuffer(self._hashes.pop(), np.uint32), offsets, most)
+        rows = number_columns(self._hashes.pop(), offsets, most)
         return rows if order is None else rows.take(order)

@@ -1,5 +1,6 @@
 """Turn one channel's feature hashes into column numbers, with little memory beside them."""
 
+from array import array
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from arcfilter.training.dataset import BLOCK_ENTRIES, Rows
 
 Hashes = NDArray[np.uint32]
+Offsets = NDArray[np.int64]
 
 _MOST_BUCKET_BITS = 24
 _PROBES = 4
@@ -16,16 +18,21 @@ _RANGE_ENTRIES = 1 << 25
 _MOST_RANGES = 16
 
 
-def number_columns(hashes: Hashes, offsets: NDArray[np.int64], most: int | None = None) -> Rows:
-    """May overwrite `hashes`. With `most`, features rarer than that many others are left out."""
+def number_columns(hashes: "array[int]", offsets: Offsets, most: int | None = None) -> Rows:
+    """Takes over `hashes`. With `most`, features rarer than that many others are left out."""
+    keys, offsets = _overwrite(np.frombuffer(hashes, np.uint32), offsets, most)
+    del hashes[offsets[-1] :]
+    return Rows(keys, offsets, np.frombuffer(hashes, np.int32))
+
+
+def _overwrite(hashes: Hashes, offsets: Offsets, most: int | None) -> tuple[Hashes, Offsets]:
     keys, entries = _distinct(hashes, most)
-    finder = _Finder(keys)
+    finder, columns = _Finder(keys), hashes.view(np.int32)
     if entries == len(hashes):
-        columns = hashes.view(np.int32)
         for span in _spans(len(hashes)):
             columns[span] = finder.places(hashes[span])
-        return Rows(keys, offsets, columns)
-    columns, kept_offsets, done = np.empty(entries, np.int32), np.full_like(offsets, entries), 0
+        return keys, offsets
+    kept_offsets, done = np.full_like(offsets, entries), 0
     for span in _spans(len(hashes)):
         places = finder.places(hashes[span])
         kept = np.flatnonzero(keys.take(places, mode="clip") == hashes[span])
@@ -33,7 +40,7 @@ def number_columns(hashes: Hashes, offsets: NDArray[np.int64], most: int | None 
         kept_offsets[rows] = done + np.searchsorted(kept, offsets[rows] - span.start)
         columns[done : done + len(kept)] = places.take(kept)
         done += len(kept)
-    return Rows(keys, kept_offsets, columns)
+    return keys, kept_offsets
 
 
 class _Finder:

@@ -27,6 +27,7 @@ from arcfilter.version import VERSION
 INNER_FOLDS = 4
 # Folds are dealt runs of mail, not single messages, so that a thread or a campaign stays together.
 _RUNS = 32
+_SCORED_AT_ONCE = 20_000  # messages, since they are copied for it
 LEAST_TO_ACT = 200  # messages of each class, below which a model only tags
 LINGSPAM_ONLY = "it was trained on Ling-Spam alone, which is not like anyone's mail"
 
@@ -124,7 +125,9 @@ def _fit_and_score(
     if fold is None:
         return fit_ensemble(dataset, settings, InlineExecutor())
     ensemble = fit_ensemble(dataset, settings, InlineExecutor(), folds != fold)
-    return score_dataset(ensemble, dataset.take(np.flatnonzero(folds == fold)))
+    rows = np.flatnonzero(folds == fold)
+    parts = np.array_split(rows, 1 + len(rows) // _SCORED_AT_ONCE)
+    return np.concatenate([score_dataset(ensemble, dataset.take(part)) for part in parts])
 
 
 def _origin(settings: Settings, expected: Outlook) -> dict[str, object]:

@@ -51,10 +51,10 @@ def test_sums_counts_and_blocks_match_plain_python(rows):
 @given(ROWS, st.integers(1, 20), st.sampled_from([2, 5, 1000]))
 def test_only_rare_features_are_left_out_however_the_work_is_cut_up(rows, most, size):
     counts = Counter(key for row in rows for key in row)
-    hashes = np.array([key for row in rows for key in row], np.uint32)
+    hashes = array("I", [key for row in rows for key in row])
     offsets = np.cumsum([0, *map(len, rows)])
     with patch.multiple(numbering, BLOCK_ENTRIES=size, _RANGE_ENTRIES=size):
-        assert listed(numbering.number_columns(hashes.copy(), offsets)) == rows
+        assert listed(numbering.number_columns(hashes[:], offsets)) == rows
         pruned = numbering.number_columns(hashes, offsets, most)
     kept = set(pruned.keys.tolist())
     assert listed(pruned) == [[key for key in row if key in kept] for row in rows]
