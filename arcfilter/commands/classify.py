@@ -4,6 +4,7 @@ A line holds the verdict, the score, the chance of spam and the path, separated 
 """
 
 import argparse
+import gc
 import json
 import sys
 from collections.abc import Iterator
@@ -27,6 +28,8 @@ EXAMPLE = "arcfilter classify --model mail.model --json ~/Maildir/cur"
 _BATCH = 200
 # Mail that is held in memory at once.
 _GROUP_BYTES = 4 << 20
+# More than a batch makes, so that the collector does not search what is about to be freed.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +48,7 @@ def run(args: argparse.Namespace, config: Config) -> int:
     job = load_model(args.model or config.model), config, bool(args.json)
     messages = list_index(args.index) if args.index else list_messages(args.paths)
     status = 0
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     with open_executor(args.jobs) as executor:
         for lines, failures in executor.map(_classify_batch, job, _batches(messages)):
             sys.stdout.write(lines)

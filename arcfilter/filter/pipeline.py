@@ -33,7 +33,7 @@ def judge_many(raws: list[bytes], model: Model, config: Config) -> list[Verdict]
     messages = list(map(read_message, raws))
     rules = [_rule(raw, message, config, None) for raw, message in zip(raws, messages, strict=True)]
     features = list(map(open_feature_set(model.feature_set).extract, messages))
-    scores = list(map(model.ensemble.score, features))
+    scores = model.ensemble.score_many(features)
     return [
         rule_verdict(rule, model, config) if rule else model_verdict(score, model, config)
         for rule, score in zip(rules, scores, strict=True)

@@ -54,3 +54,11 @@ class Ensemble:
         for contribution in self.contributions(features):
             score += contribution
         return score
+
+    def score_many(self, messages: Sequence[Features]) -> list[float]:
+        """`score` for each. A member at a time, so that its table stays in the CPU's caches."""
+        rule, scores = COMBINE_RULES[self.combine], [0.0] * len(messages)
+        for member, vote in zip(self.members, self.votes, strict=True):
+            margins = map(rule, map(member.margin, messages))
+            scores = [score + vote * one for score, one in zip(scores, margins, strict=True)]
+        return scores
