@@ -1,5 +1,6 @@
 """Encoded words, MIME parameters and subject tags: any value is read, and sound ones exactly."""
 
+import re
 from base64 import b64encode
 from urllib.parse import quote
 
@@ -24,5 +25,7 @@ def check(data):
     words = b" ".join(b"=?utf-8?b?%s?=" % b64encode(half) for half in halves)
     assert decode_header(words) == text
     assert parse_header(b"a; name*=utf-8''" + quote(sound).encode())[1][b"name"] == sound
+    if re.match(r"\s*[(\[{<【]\w+\.\w+", text):
+        return  # after a tag, this reads as the filter's score: "[SPAM] (7.3)"
     for tag in ("[SPAM]", "***SPAM***", "** SPAM **", "{Spam?}", "SPAM:"):
         assert strip_tags(f"{tag} {text}") == strip_tags(text)

@@ -24,7 +24,9 @@ OURS = [f"{name}: {value}".encode() for name, value in verdict_headers(VERDICT, 
 def check(raw):
     stripped, tagged = tag_message(raw, None, PLAIN), tag_message(raw, VERDICT, PLAIN)
     assert all(line in tagged for line in OURS)
-    if b"\r" in raw and b"\n" not in raw.rstrip(b"\r\n"):
+    has_from_line = raw.removeprefix(b"\xef\xbb\xbf").startswith(b"From ") and b"\n" in raw
+    own = raw.partition(b"\n")[2] if has_from_line else raw
+    if any(b"\r" in part and b"\n" not in part.rstrip(b"\r\n") for part in (raw, own)):
         # CR may be the line end here, which the reference does not know of.
         assert len(stripped) <= len(raw)
         assert stripped == raw or b"x-" in raw.lower()
