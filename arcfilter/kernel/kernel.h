@@ -11,6 +11,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The headers of 3.13 no longer pick these variants, without which 3.11 and 3.12 refuse "y#".
+ * They stay in the stable ABI, so one build serves every version. */
+#if PY_VERSION_HEX >= 0x030D0000
+PyAPI_FUNC(int) _PyArg_ParseTuple_SizeT(PyObject *, const char *, ...);
+PyAPI_FUNC(PyObject *) _Py_BuildValue_SizeT(const char *, ...);
+#define PyArg_ParseTuple _PyArg_ParseTuple_SizeT
+#define Py_BuildValue _Py_BuildValue_SizeT
+#endif
+
 extern PyMethodDef lookup_methods[];
 extern PyMethodDef mail_methods[];
 extern PyMethodDef token_methods[];
