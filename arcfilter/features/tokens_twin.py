@@ -9,10 +9,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 from arcfilter.features import tokens
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from arcfilter.features.tokens import Piece
 

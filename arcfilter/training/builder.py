@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class DatasetBuilder:
-    """With `most_keys`, every channel but the words keeps only about that many, the commonest."""
+    """With `most_keys`, channels other than words keep that many of the commonest, and any ties."""
 
     def __init__(self, feature_set: tuple[str, int], most_keys: int | None = None) -> None:
         self._most_keys = most_keys

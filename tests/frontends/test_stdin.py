@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from arcfilter.frontends.stdin import filter_message
+from arcfilter.kernel.loader import COMPILED
 from arcfilter.model_file import load_model
 from tests.support import invented
 from tests.support.cli import ARCFILTER, arcfilter
@@ -244,7 +245,8 @@ def test_a_fresh_process_loads_nothing_slow(config):
     imported = {name.partition(".")[0] for name in done.stderr.decode().split()}
     assert b"action=quarantine" in done.stdout
     assert "arcfilter" in imported
-    assert not imported & SLOW_IMPORTS
+    for_the_twins = set() if COMPILED else {"re", "enum"}
+    assert not (imported - for_the_twins) & SLOW_IMPORTS
 
 
 @given(st.binary())
