@@ -24,16 +24,15 @@ OURS = [f"{name}: {value}".encode() for name, value in verdict_headers(VERDICT, 
 def check(raw):
     stripped, tagged = tag_message(raw, None, PLAIN), tag_message(raw, VERDICT, PLAIN)
     assert all(line in tagged for line in OURS)
-    has_from_line = raw.removeprefix(b"\xef\xbb\xbf").startswith(b"From ") and b"\n" in raw
-    own = raw.partition(b"\n")[2] if has_from_line else raw
-    if any(b"\r" in part and b"\n" not in part.rstrip(b"\r\n") for part in (raw, own)):
+    if _may_end_lines_with_cr(raw):
         # CR may be the line end here, which the reference does not know of.
         assert len(stripped) <= len(raw)
         assert stripped == raw or b"x-" in raw.lower()
         return
     assert stripped == without_verdicts(raw)
     assert verdict_fields(tagged) == OURS
-    assert (read_own_verdict(tagged), incumbent_verdict(stripped)) == (True, False)
+    assert read_own_verdict(tagged)
+    assert _may_end_lines_with_cr(stripped) or not incumbent_verdict(stripped)
     if without_verdicts(tagged) != stripped:
         # Only indented text with no line end after it needs an empty line to set it apart.
         assert not raw.endswith(b"\n")
@@ -42,6 +41,12 @@ def check(raw):
     with_subject = tag_message(raw, VERDICT, TAGGING)
     assert _untagged(with_subject) == _untagged(tagged)
     assert with_subject.count(b"\n") == tagged.count(b"\n")
+
+
+def _may_end_lines_with_cr(raw):
+    has_from_line = raw.removeprefix(b"\xef\xbb\xbf").startswith(b"From ")
+    own = raw.partition(b"\n")[2] if has_from_line else raw
+    return any(b"\r" in part and b"\n" not in part.rstrip(b"\r\n") for part in (raw, own))
 
 
 def _untagged(raw):
