@@ -56,32 +56,30 @@ def member_margins(member: Member, rows: Rows) -> Floats:
     weights = np.frombuffer(member.weights, np.int16)
     if 8 * len(rows.columns) < len(rows.keys):  # a few rows of a large dataset
         rows = rows.compact()
+    own, columns = _shared_places(np.frombuffer(member.keys, np.uint32), rows.keys)
+
+    def sum_rows(values: NDArray[np.integer]) -> NDArray[np.int64]:
+        """`values` has one for each key of the member."""
+        spread = np.zeros(len(rows.keys), values.dtype)
+        spread[columns] = values[own]
+        return rows.sum_rows(spread)
+
     if not isinstance(member, LinearMember):
         bits = 1 << np.arange(len(member.keys) // 4, dtype=np.int32)
-        return np.asarray(weights[rows.sum_rows(_by_column(member, rows, bits))] * member.scale)
-    sums = rows.sum_rows(_by_column(member, rows, weights)) * member.scale
+        return np.asarray(weights[sum_rows(bits)] * member.scale)
+    sums = sum_rows(weights) * member.scale
     if member.norm == "root_of_features":
         sums /= np.sqrt(rows.lengths + member.damping)
     elif member.norm == "known_features":
-        sums /= rows.sum_rows(_by_column(member, rows, np.ones_like(weights))) + member.damping
+        sums /= sum_rows(np.ones_like(weights)) + member.damping
     return member.bias + sums
 
 
-def _by_column(member: Member, rows: Rows, values: NDArray[np.integer]) -> NDArray[np.integer]:
-    """Spread one value per key of the member over the columns of `rows`."""
-    keys = np.frombuffer(member.keys, np.uint32)
-    if len(keys) < len(rows.keys):
-        own, columns = _shared_places(keys, rows.keys)
-    else:
-        columns, own = _shared_places(rows.keys, keys)
-    spread = np.zeros(len(rows.keys), values.dtype)
-    spread[columns] = values[own]
-    return spread
-
-
-def _shared_places(few: NDArray[np.uint32], many: NDArray[np.uint32]) -> tuple[Indices, Indices]:
+def _shared_places(one: NDArray[np.uint32], other: NDArray[np.uint32]) -> tuple[Indices, Indices]:
     """Where the keys that both sorted arrays have lie in each."""
-    places = np.searchsorted(many, few)
-    found = places < len(many)
-    found[found] = many[places[found]] == few[found]
+    if len(one) > len(other):  # searching for the fewer is quicker
+        return _shared_places(other, one)[::-1]
+    places = np.searchsorted(other, one)
+    found = places < len(other)
+    found[found] = other[places[found]] == one[found]
     return np.flatnonzero(found), places[found]
