@@ -18,7 +18,7 @@ from arcfilter.training.dataset import Bools, Dataset, Floats, Indices
 from arcfilter.training.learned import note_learned
 from arcfilter.training.settings import Settings
 from arcfilter.training.tables import score_dataset
-from arcfilter.training.threshold import calibrate
+from arcfilter.training.threshold import calibrate, calibrated_log_odds
 from arcfilter.training.train import (
     Training,
     choose_threshold,
@@ -113,8 +113,7 @@ def _suspects(spam: Bools, unconfirmed: Bools, held_out: Floats) -> Bools:
     Much of that is missed spam that nobody moved. It would lift the threshold, so that more is
     missed and left lying, night after night. Real ham that we flag comes back as a correction.
     """
-    slope, intercept = calibrate(held_out, spam)
-    suspect = unconfirmed & ~spam & (slope * held_out + intercept > 0)
+    suspect = unconfirmed & ~spam & (calibrated_log_odds(held_out, spam) > 0)
     if suspect.sum() > MOST_SUSPECT_SHARE * (~spam).sum():
         suspect[:] = False
     return suspect

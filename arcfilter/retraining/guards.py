@@ -13,7 +13,7 @@ from arcfilter.retraining.incumbent import Incumbent
 from arcfilter.retraining.ledger import Course
 from arcfilter.retraining.syllabus import Syllabus
 from arcfilter.training.dataset import Bools, Floats
-from arcfilter.training.threshold import calibrate
+from arcfilter.training.threshold import calibrated_log_odds
 
 LEAST_OF_A_CLASS = 20
 COLLAPSE_FACTOR = 5
@@ -58,7 +58,7 @@ def relabelled(syllabus: Syllabus, course: Course) -> Iterator[str]:
     if not changed.any():
         return
     # Clearing out mail that the other messages always spoke against is a repair.
-    log_odds = _log_odds(course.lessons["held_out"], course.lessons["spam"])
+    log_odds = calibrated_log_odds(course.lessons["held_out"], course.lessons["spam"])
     changed &= (log_odds[course.places(syllabus.samples)] > 0) != syllabus.spam
     for spam, name, other in _CLASSES:
         rows = changed & (syllabus.spam == spam)
@@ -94,7 +94,7 @@ def flooded(syllabus: Syllabus, live: Incumbent, held_out: Floats) -> Iterator[s
     """
     news = _news(syllabus, live)
     # A model from `train` is too sure of the mail that it learned to show what is ordinary.
-    ordinary = live.log_odds if live.course else _log_odds(held_out, syllabus.spam)
+    ordinary = live.log_odds if live.course else calibrated_log_odds(held_out, syllabus.spam)
     for spam, name, other in _CLASSES:
         members, side = syllabus.spam == spam, 1 if spam else -1
         old, new = side * live.log_odds, side * held_out
@@ -138,11 +138,6 @@ def _called_spam(syllabus: Syllabus, witness: Incumbent) -> tuple[float, float]:
     if min(len(ham), len(spam)) < LEAST_OF_A_CLASS:
         return 0.0, 0.0
     return float(ham.mean()), float(spam.mean())
-
-
-def _log_odds(held_out: Floats, spam: Bools) -> Floats:
-    slope, intercept = calibrate(held_out, spam)
-    return slope * held_out + intercept
 
 
 def _is_implausible(count: float, total: float) -> bool:

@@ -3,13 +3,12 @@
 import numpy as np
 
 from arcfilter.training.dataset import Dataset, Floats, Indices
-from arcfilter.training.threshold import calibrate
+from arcfilter.training.threshold import calibrated_log_odds
 
 
 def doubt(dataset: Dataset, held_out: Floats) -> Floats:
     """For each row, the log odds that it belongs to the other class."""
-    slope, intercept = calibrate(held_out, dataset.spam)
-    return np.where(dataset.spam, -1, 1) * (slope * held_out + intercept)
+    return np.where(dataset.spam, -1, 1) * calibrated_log_odds(held_out, dataset.spam)
 
 
 def rank_misfiled(dataset: Dataset, held_out: Floats) -> Indices:

@@ -60,6 +60,11 @@ def calibrate(scores: Floats, spam: Bools) -> tuple[float, float]:
     return float(slope), float(intercept)
 
 
+def calibrated_log_odds(scores: Floats, spam: Bools) -> Floats:
+    slope, intercept = calibrate(scores, spam)
+    return slope * scores + intercept
+
+
 def cost_threshold(calibration: tuple[float, float], cost: float) -> float:
     """The score at which spam is `cost` times as likely as ham: the paper's rule."""
     slope, intercept = calibration
